@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "client/rpc/call.h"
+
+namespace agentjail {
+
+namespace v1 {
+class Context;
+}
+
+// Connects to the control socket, starting the daemon if none runs. Throws UserError if the
+// state directory is unusable or the daemon cannot start.
+DaemonConnection ConnectToControl();
+
+// The same, but the socket is empty if no daemon runs.
+DaemonConnection ConnectToRunningControl();
+
+// Throws DaemonUnreachable if nothing listens.
+DaemonConnection ConnectToAgentSocket(const std::string& path);
+
+// Fills in this process's directory and environment.
+void DescribeCaller(v1::Context& context);
+
+}  // namespace agentjail

@@ -1,0 +1,32 @@
+project(
+  'agentjail',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'optimization=2', 'warning_level=2'],
+)
+
+add_project_arguments(
+  # Designated initialisers leave out the fields whose default is right.
+  '-Wno-missing-field-initializers',
+  # g++ 12 reports false overlaps inside std::string's operator+ when it optimises.
+  meson.get_compiler('cpp').get_supported_arguments('-Wno-restrict'),
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-fstack-protector-strong',
+  language: 'cpp',
+)
+
+root = include_directories('.')
+threads = dependency('threads')
+json = dependency('nlohmann_json')
+re2 = dependency('re2')
+yaml = dependency('yaml-cpp')
+grpc = dependency('grpc++')
+
+subdir('base')
+subdir('proto')
+subdir('policy')
+subdir('daemon')
+subdir('client')
+subdir('tests')

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "policy/config/policy.h"
+#include "policy/host.h"
+
+namespace agentjail {
+
+enum class Access { kNone, kRead, kWrite };  // Strictest first.
+
+// Why a rule exists.
+enum class PathClass {
+  kOutside,  // No rule covers the path.
+  kSystem,
+  kHome,
+  kToolchain,  // On PATH, or the program's install tree.
+  kProject,    // With its git directory.
+  kTemporary,
+  kCache,
+  kAgentState,
+  kPolicy,  // A `file.*` key, or a permish flag.
+  kSecret,
+  kTrigger,        // Runs later, outside the sandbox.
+  kAgentSettings,  // A trigger that configures an agent's hooks or servers.
+  kSensitiveName,  // An untracked .env, key or the like in the project.
+  kSelf,           // agentjail's state, policy and programs.
+};
+
+// What the sandbox sees at a rule's path.
+enum class Backing {
+  kHost,       // The host's own file or directory.
+  kOtherPath,  // The host's `content` instead: a cache, or a private copy.
+  kText,       // A read-only file that holds `content`.
+  kEmpty,      // An empty directory that vanishes with the sandbox.
+};
+
+struct PathRule {
+  std::string path;  // Canonical once it is in FileRules.
+  Access access = Access::kNone;
+  PathClass path_class = PathClass::kOutside;
+  std::string source = "built-in";
+  Layer layer = Layer::kBuiltIn;
+  Backing backing = Backing::kHost;
+  std::string content;
+  bool limit_only = false;  // Takes rights away, down to `access`, and never adds any.
+  bool from_glob = false;   // Loses a tie with a path that is written out.
+  bool connect = false;     // A host's Unix socket here may be used.
+  bool quarantine = false;  // Git obeys this path unasked, so it must not come into being.
+  NodeKind kind = NodeKind::kAbsent;  // At launch.
+};
+
+// The ID under which `why`, the hook and the audit name the rule.
+std::string_view RuleId(const PathRule& rule);
+
+// The resolved rules of one sandbox, one a path.
+class FileRules {
+ public:
+  using Map = std::map<std::string, PathRule, std::less<>>;
+
+  // The rule with the deepest path that contains the canonical `path`. No rule, no access.
+  const PathRule& Governing(std::string_view path) const;
+  const Map& all() const { return rules_; }
+  void Set(PathRule rule);
+
+ private:
+  Map rules_;
+};
+
+}  // namespace agentjail

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "policy/config/policy.h"
+#include "policy/files/path_rule.h"
+
+namespace agentjail {
+
+enum class Tier {
+  kNone,    // Hook only.
+  kMounts,  // Namespaces and seccomp, on a kernel without Landlock.
+  kFull,
+};
+
+// A socket that the launcher makes inside and hands to the daemon under `name`.
+struct Listener {
+  enum class Kind { kTcp, kUdp, kUnix };
+  std::string name;
+  Kind kind = Kind::kTcp;
+  std::string address;  // An IP address, or a path in kInsideDirectory.
+  uint16_t port = 0;
+};
+
+struct NetlinkBatch {
+  int protocol = 0;
+  std::string messages;
+};
+
+// How the launched agent reaches its model.
+struct Provider {
+  std::vector<std::string> hosts;  // Provider and login hosts: always on the allowlist.
+  std::string base_url_variable;   // Empty if the agent has no base URL.
+  std::string base_url;            // The user's own, else the provider's.
+  bool base_url_is_custom = false;
+  std::vector<std::string> key_variables;  // They hold the provider's API key.
+  std::string gateway_url;                 // What the agent uses instead; empty with no gateway.
+};
+
+// One launch, resolved. The kernel's rules, the hook, the relay and `why` all read this, so they
+// cannot disagree. It is filled in step by step (see daemon/sandbox/launch.cc), then immutable.
+struct Spec {
+  // Given.
+  std::string id;  // Empty when nothing is launched: `why`, or a hook outside any sandbox.
+  Tier tier = Tier::kNone;
+  int landlock_abi = 0;
+  uint32_t uid = 0;
+  bool interactive = false;
+  std::string terminal;
+  std::string home;  // Canonical, like the next four.
+  std::string state_directory;
+  std::string program_directory;  // Holds agentjail's own programs.
+  std::string directory;
+  std::string project;
+  Environment launch_environment;  // As the user had it, secrets included.
+  std::shared_ptr<const Policy> policy;
+
+  // The command.
+  std::string program;
+  std::vector<std::string> argv;
+  Environment environment;
+  std::vector<std::string> notices;
+
+  // The agent; empty for any other command.
+  std::string agent;
+  Provider provider;
+  std::vector<std::string> mcp_servers;  // In the user's own configuration at launch.
+  std::vector<std::string> mcp_hosts;
+  std::string agent_socket;  // As the sandbox sees it.
+
+  // The network.
+  bool private_network = true;
+  std::vector<std::string> registry_hosts;  // As the user's package managers report them.
+  std::vector<Listener> listeners;
+  std::vector<NetlinkBatch> netlink;
+  bool report_listen = false;  // listen(2) waits for the daemon, by seccomp notification.
+
+  // The files. Earlier steps add to `requested_paths` (absolute, links allowed); ResolveFiles
+  // combines those with the built-in rules and the policy's.
+  std::vector<PathRule> requested_paths;
+  FileRules files;
+};
+
+}  // namespace agentjail
