@@ -4,6 +4,7 @@ subdir('config')
 subdir('files')
 subdir('network')
 subdir('rules')
+subdir('secrets')
 subdir('shell')
 
 policy_dependencies = [base, messages, json, re2, yaml]

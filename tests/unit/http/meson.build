@@ -1,2 +1,2 @@
-sources = files()
+sources = files('secrets_test.cc')
 uses = []
