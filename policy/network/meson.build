@@ -1,1 +1,1 @@
-policy_sources += files()
+policy_sources += files('address.cc', 'host_pattern.cc', 'judge_host.cc')
