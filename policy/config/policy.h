@@ -10,6 +10,7 @@
 namespace agentjail {
 
 class RuleSet;
+class Settings;
 
 // Later ones win.
 enum class Layer { kBuiltIn, kUser, kProject, kEnvironment, kFlag, kManaged };
@@ -103,12 +104,14 @@ struct McpPolicy {
   Entries allowed;
   Entries blocked = {{"*stripe*"}, {"*payment*"}, {"*billing*"}, {"*twilio*"}, {"*sendgrid*"}};
   std::map<std::string, McpServerPolicy> servers;
+  std::vector<Entries> managed_allowed;  // Ceilings: a server must also match each of these.
 };
 
 struct SkillPolicy {
   Entries allowed;
   Entries blocked;
   Entries ask;
+  std::vector<Entries> managed_allowed;  // Ceilings: a skill must also match each of these.
 };
 
 // All layers, combined. A default-constructed one is the built-in policy, less its rule packs.
@@ -131,10 +134,24 @@ struct Policy {
   std::map<std::string, std::vector<std::string>> outside;  // `subprocesses.outside`.
   bool monitor = false;                                     // `enforcement: monitor`.
   std::string daemon_unreachable = "deny";
+  struct {
+    bool clipboard_images = false;
+    bool editor = false;
+  } desktop;
+  struct {
+    bool enabled = false;
+    std::string kubernetes_namespace;
+    std::string image;
+  } cloud;
+  struct {
+    int max_age_days = 30;
+    int max_megabytes = 1024;
+  } audit;
 
-  std::shared_ptr<const RuleSet> rules;  // The built-in packs and the user's.
-  std::vector<std::string> files;        // The policy files that were read.
-  std::vector<std::string> notices;      // Keys that are not enforced, grants that were skipped.
+  std::shared_ptr<const RuleSet> rules;      // The built-in packs and the user's.
+  std::shared_ptr<const Settings> settings;  // Each key's value, and where it came from.
+  std::vector<std::string> files;            // The policy files that were read.
+  std::vector<std::string> notices;  // Keys that are not enforced, grants that were skipped.
 };
 
 }  // namespace agentjail
