@@ -3,7 +3,15 @@ project(
   'cpp',
   version: '0.1.0',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'optimization=2', 'warning_level=2'],
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=release',
+    'optimization=2',
+    'warning_level=2',
+    # Boost and gRPC headers are then read once a folder. For quick edits, set -Dunity=off.
+    'unity=on',
+    'unity_size=100',
+  ],
 )
 
 add_project_arguments(

@@ -19,18 +19,13 @@ daemon_dependencies = [
   dependency('zlib'),
 ]
 
-daemon_sources = files('asio.cc')
-subdir('agents')
-subdir('audit')
-subdir('config')
-subdir('control')
-subdir('host')
-subdir('http')
-subdir('network')
-subdir('rpc')
-subdir('sandbox')
+daemon_libraries = [static_library('asio', 'asio.cc', dependencies: daemon_dependencies)]
+foreach folder : ['agents', 'audit', 'config', 'control', 'host', 'http', 'network', 'rpc', 'sandbox']
+  daemon_sources = []
+  subdir(folder)
+  if daemon_sources.length() > 0
+    daemon_libraries += static_library(folder, daemon_sources, dependencies: daemon_dependencies)
+  endif
+endforeach
 
-daemon = declare_dependency(
-  link_with: static_library('daemon', daemon_sources, dependencies: daemon_dependencies),
-  dependencies: daemon_dependencies,
-)
+daemon = declare_dependency(link_with: daemon_libraries, dependencies: daemon_dependencies)

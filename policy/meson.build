@@ -1,14 +1,13 @@
-policy_sources = files('host.cc')
-subdir('agents')
-subdir('config')
-subdir('files')
-subdir('network')
-subdir('rules')
-subdir('secrets')
-subdir('shell')
-
 policy_dependencies = [base, messages, json, re2, yaml]
-policy = declare_dependency(
-  link_with: static_library('policy', policy_sources, dependencies: policy_dependencies),
-  dependencies: policy_dependencies,
-)
+
+# One library a folder, so that a unity build compiles each folder as one file.
+policy_libraries = [static_library('policy', 'host.cc', dependencies: policy_dependencies)]
+foreach folder : ['agents', 'config', 'files', 'launch', 'network', 'rules', 'secrets', 'shell']
+  policy_sources = []
+  subdir(folder)
+  if policy_sources.length() > 0
+    policy_libraries += static_library(folder, policy_sources, dependencies: policy_dependencies)
+  endif
+endforeach
+
+policy = declare_dependency(link_with: policy_libraries, dependencies: policy_dependencies)

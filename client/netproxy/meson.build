@@ -1,0 +1,1 @@
+agentjail_sources += files()
