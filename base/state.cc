@@ -1,6 +1,9 @@
 #include "base/state.h"
 
+#include <sys/stat.h>
+
 #include <cstdlib>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -19,6 +22,27 @@ std::string HomeDirectory() {
 }
 
 std::string StateDirectory(std::string_view home) { return JoinPath(home, ".agentjail"); }
+
+void EnsureStateDirectory(const std::string& path) {
+  const auto refuse = [&](std::string_view cause, std::string_view remedy) {
+    throw UserError("cannot use the state directory " + path + ": " + std::string(cause) + "; " +
+                    std::string(remedy));
+  };
+  if (mkdir(path.c_str(), 0700) == -1 && errno != EEXIST) {
+    refuse(std::strerror(errno), "set HOME to a directory that you can write");
+  }
+  struct stat status {};
+  if (stat(path.c_str(), &status) == -1 || !S_ISDIR(status.st_mode)) {
+    refuse("it is not a directory", "move it aside");
+  }
+  if (status.st_uid != geteuid()) {
+    refuse("it belongs to another user", "change its owner, or set HOME to your own home");
+  }
+  if (access(path.c_str(), R_OK | W_OK | X_OK) == -1) {
+    refuse(std::strerror(errno), "make it writable (chmod 700)");
+  }
+  if ((status.st_mode & 077) != 0) Check(chmod(path.c_str(), 0700), "chmod", path);
+}
 
 std::string ProgramDirectory() {
   const auto program = ReadLink("/proc/self/exe");

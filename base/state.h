@@ -11,6 +11,7 @@ inline constexpr char kPolicyFile[] = "policy.yaml";
 inline constexpr char kAuditFile[] = "audit.db";
 inline constexpr char kLogFile[] = "daemon.log";
 inline constexpr char kLockFile[] = "daemon.lock";
+inline constexpr char kStartLockFile[] = "start.lock";
 inline constexpr char kControlSocket[] = "control.sock";
 inline constexpr char kControlToken[] = "control.token";
 inline constexpr char kHandoverSocket[] = "handover.sock";
@@ -28,6 +29,9 @@ std::string_view Version();
 // $HOME; throws UserError if it is unset or relative.
 std::string HomeDirectory();
 std::string StateDirectory(std::string_view home);
+
+// Makes the state directory if need be. Throws UserError if it cannot be used.
+void EnsureStateDirectory(const std::string& path);
 
 // The directory that holds the running program and its siblings.
 std::string ProgramDirectory();

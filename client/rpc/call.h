@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -28,9 +29,9 @@ struct DaemonConnection {
 // whose start-up alone would take longer than a whole hook call may.
 //
 // `method` is such as "/agentjail.v1.Agent/Evaluate". Throws DaemonUnreachable, or UserError with
-// the daemon's message.
+// the daemon's message. `meanwhile` runs while the daemon works.
 void CallDaemon(const DaemonConnection& connection, std::string_view method,
                 const google::protobuf::MessageLite& request, google::protobuf::MessageLite& reply,
-                std::chrono::milliseconds timeout);
+                std::chrono::milliseconds timeout, const std::function<void()>& meanwhile = {});
 
 }  // namespace agentjail
