@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "policy/files/sensitive_names.h"
 #include "policy/spec.h"
 
 namespace agentjail {
@@ -17,8 +18,5 @@ struct PathVerdict {
 
 // What the kernel answers for `path`, which is absolute. Links are followed.
 PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path, Access wanted);
-
-// Whether a file of this name usually holds a secret: `.env` and `*.pem`, but not `.env.example`.
-bool IsSensitiveName(std::string_view name);
 
 }  // namespace agentjail

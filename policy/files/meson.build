@@ -1,1 +1,19 @@
-policy_sources += files('path_rule.cc')
+policy_sources += files(
+  'cache_paths.cc',
+  'device_paths.cc',
+  'git_config.cc',
+  'git_layout.cc',
+  'git_paths.cc',
+  'glob.cc',
+  'judge_path.cc',
+  'path_rule.cc',
+  'permish.cc',
+  'policy_paths.cc',
+  'resolve.cc',
+  'rule_builder.cc',
+  'secret_paths.cc',
+  'sensitive_names.cc',
+  'system_paths.cc',
+  'toolchain_paths.cc',
+  'trigger_paths.cc',
+)

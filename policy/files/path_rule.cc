@@ -53,4 +53,26 @@ void FileRules::Set(PathRule rule) {
   rules_.insert_or_assign(std::move(path), std::move(rule));
 }
 
+void FileRules::EraseBeneath(std::string_view root,
+                             const std::function<bool(const PathRule&)>& selected) {
+  std::erase_if(rules_, [&](const auto& item) {
+    return Contains(root, item.first) && selected(item.second);
+  });
+}
+
+bool FileRules::GrantsBeneath(std::string_view directory) const {
+  const std::string prefix = directory == "/" ? "/" : std::string(directory) + "/";
+  for (auto item = rules_.upper_bound(prefix);
+       item != rules_.end() && item->first.starts_with(prefix); ++item) {
+    const PathRule& rule = item->second;
+    const bool exists = rule.backing != Backing::kHost || rule.kind != NodeKind::kAbsent;
+    if (rule.access != Access::kNone && exists) return true;
+  }
+  return false;
+}
+
+void FileRules::AddLink(const std::string& path, const PathLink& link) {
+  links_.try_emplace(path, link).first->second.pinned |= link.pinned;
+}
+
 }  // namespace agentjail

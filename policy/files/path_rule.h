@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -50,6 +51,13 @@ struct PathRule {
   bool connect = false;     // A host's Unix socket here may be used.
   bool quarantine = false;  // Git obeys this path unasked, so it must not come into being.
   NodeKind kind = NodeKind::kAbsent;  // At launch.
+  bool holds_tools = false;  // A secret directory in which toolchains may be found and used.
+};
+
+// A link on the way to a rule's path. The sandbox must see it too.
+struct PathLink {
+  std::string target;
+  bool pinned = false;  // It leads to something protected, so it must not be replaced.
 };
 
 // The ID under which `why`, the hook and the audit name the rule.
@@ -59,14 +67,25 @@ std::string_view RuleId(const PathRule& rule);
 class FileRules {
  public:
   using Map = std::map<std::string, PathRule, std::less<>>;
+  using Links = std::map<std::string, PathLink, std::less<>>;
 
   // The rule with the deepest path that contains the canonical `path`. No rule, no access.
   const PathRule& Governing(std::string_view path) const;
   const Map& all() const { return rules_; }
   void Set(PathRule rule);
 
+  // Removes the rules at and beneath `root` that `selected` picks.
+  void EraseBeneath(std::string_view root, const std::function<bool(const PathRule&)>& selected);
+
+  // Whether anything strictly beneath `directory` can be read.
+  bool GrantsBeneath(std::string_view directory) const;
+
+  const Links& links() const { return links_; }
+  void AddLink(const std::string& path, const PathLink& link);
+
  private:
   Map rules_;
+  Links links_;
 };
 
 }  // namespace agentjail

@@ -1,0 +1,103 @@
+#include "policy/files/judge_path.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/files/device_paths.h"
+
+namespace agentjail {
+namespace {
+
+std::string DescribeRule(const PathRule& rule, const std::string& place) {
+  const std::string_view state = rule.access == Access::kNone   ? "denied"
+                                 : rule.access == Access::kRead ? "read-only"
+                                                                : "writable";
+  switch (rule.path_class) {
+    case PathClass::kOutside:
+      break;
+    case PathClass::kSystem:
+      return place + " is part of the system, which is " + std::string(state);
+    case PathClass::kHome:
+      return "HOME is " + std::string(state) + " outside the project";
+    case PathClass::kToolchain:
+      return place + " holds a toolchain, which is read-only";
+    case PathClass::kProject:
+      return place + " belongs to the project and is " + std::string(state);
+    case PathClass::kTemporary:
+      return place + " is for temporary files";
+    case PathClass::kCache:
+      return place + " is a cache, of which this project has its own";
+    case PathClass::kAgentState:
+      return place + " is the agent's own state, and is " + std::string(state);
+    case PathClass::kPolicy:
+      return place + " is " + std::string(state) + " by " + rule.source;
+    case PathClass::kSecret:
+      return place + " holds secrets, so it is hidden from the sandbox";
+    case PathClass::kTrigger:
+      return place + " can run programs later, outside the sandbox, so it is read-only";
+    case PathClass::kAgentSettings:
+      return place + " sets an agent's hooks or servers, which run later, so it is read-only";
+    case PathClass::kSensitiveName:
+      return place + " is named like a secret and git does not track it, so it is read-only";
+    case PathClass::kSelf:
+      return place + " is agentjail's own";
+  }
+  return "it is outside the project, HOME and the system directories";
+}
+
+// A grant takes effect only on what exists, so a new file needs its directory.
+std::string Remedy(const Spec& spec, const Host& host, const ResolvedPath& target,
+                   const PathRule& rule, Access wanted) {
+  if (rule.path_class == PathClass::kSelf || rule.layer == Layer::kManaged) return "";
+  if (rule.path_class == PathClass::kPolicy && rule.path == target.path) return "";
+  std::string path = target.path;
+  if (target.kind == NodeKind::kAbsent && wanted == Access::kWrite) {
+    while (path != rule.path && !Contains(ParentOf(path), spec.home) &&
+           host.Stat(path).kind == NodeKind::kAbsent) {
+      path = std::string(ParentOf(path));
+    }
+  }
+  return std::string("agentjailctl allow ") + (wanted == Access::kWrite ? "write " : "read ") +
+         ShellQuote(path);
+}
+
+// A link inside a hidden directory cannot be followed, wherever it leads.
+const PathRule* HidingRule(const FileRules& files, const ResolvedPath& target) {
+  for (const std::string& link : target.links) {
+    const PathRule& rule = files.Governing(ParentOf(link));
+    if (rule.access == Access::kNone && !files.links().contains(link)) return &rule;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path, Access wanted) {
+  // Links in /dev and /proc mean something else to the sandbox than to the daemon.
+  const std::string written = NormalizePath(path);
+  const ResolvedPath target = BuiltInDeviceAccess(written)
+                                  ? ResolvedPath{.path = written, .kind = NodeKind::kDevice}
+                                  : ResolvePath(host, path);
+  PathVerdict verdict{.path = target.path, .rule = spec.files.Governing(target.path)};
+  if (const PathRule* hiding = HidingRule(spec.files, target)) verdict.rule = *hiding;
+  if (verdict.rule.path.size() <= 1 &&
+      (Contains("/dev", target.path) || Contains("/proc", target.path))) {
+    verdict.rule = {.path = target.path,
+                    .access = BuiltInDeviceAccess(target.path).value_or(Access::kNone),
+                    .path_class = PathClass::kSystem};
+  }
+
+  const PathRule& rule = verdict.rule;
+  verdict.allowed = wanted <= rule.access;
+  verdict.reason = DescribeRule(rule, AbbreviateHome(rule.path, spec.home));
+  if (verdict.allowed) return verdict;
+  if (rule.path_class == PathClass::kOutside && wanted == Access::kRead &&
+      spec.files.GrantsBeneath(target.path)) {
+    verdict.allowed = true;
+    verdict.reason = "it lies on the way to a readable path, so its names can be listed";
+    return verdict;
+  }
+  verdict.remedy = Remedy(spec, host, target, rule, wanted);
+  return verdict;
+}
+
+}  // namespace agentjail

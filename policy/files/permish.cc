@@ -1,0 +1,153 @@
+#include "policy/files/permish.h"
+
+#include "base/error.h"
+#include "base/path.h"
+#include "policy/files/built_in.h"
+#include "policy/files/git_paths.h"
+#include "policy/files/policy_paths.h"
+#include "policy/files/resolve.h"
+#include "proto/launch.pb.h"
+
+namespace agentjail {
+namespace {
+
+PathRule FlagRule(std::string path, Access access, std::string source) {
+  return {.path = std::move(path),
+          .access = access,
+          .path_class = PathClass::kPolicy,
+          .source = std::move(source),
+          .layer = Layer::kFlag};
+}
+
+void AddBase(RuleBuilder& rules, const v1::Permissions& permissions) {
+  const Spec& spec = rules.spec();
+  if (permissions.read_any()) {
+    const bool write = permissions.write_any();
+    PathRule everything = FlagRule("/", write ? Access::kWrite : Access::kRead,
+                                   write ? "permish --write-any" : "permish --read-any");
+    everything.connect = write;
+    rules.Add(everything);
+    everything.path = spec.home;  // It may lie in /tmp.
+    rules.Add(everything);
+    return;
+  }
+  AddSystemPaths(rules);
+  if (spec.home != "/") rules.Add({.path = spec.home});
+  rules.Reveal(rules.FromVariable("XDG_CONFIG_HOME", ".config"), PathClass::kHome);
+}
+
+// Inside a sandbox /tmp may hold the workspace's neighbours, and Landlock's rights on it would be
+// lost under a new mount; so the fresh directory lies beneath it.
+void AddFreshTemporary(RuleBuilder& rules, bool nested) {
+  Spec& spec = rules.spec();
+  const std::string path = nested ? "/tmp/permish-" + spec.id : "/tmp";
+  rules.Add({.path = path,
+             .access = Access::kWrite,
+             .path_class = PathClass::kTemporary,
+             .backing = Backing::kEmpty});
+  spec.environment["TMPDIR"] = path + "/";
+}
+
+void AddRepository(RuleBuilder& rules, const v1::Permissions& permissions) {
+  const Spec& spec = rules.spec();
+  std::optional<GitGuard> git;
+  if (!permissions.write_any()) git.emplace(rules);
+
+  // A repository above the workspace is out of sight, unless everything is in sight.
+  const std::string root =
+      permissions.read_any() ? FindProject(rules.host(), spec.project, spec.home) : spec.project;
+  const std::string entry = JoinPath(root, ".git");
+  const auto repository = ReadGitLayout(rules.host(), root);
+  const bool shared = repository && !Contains(root, repository->common_directory);
+  if (permissions.write_git()) {
+    if (!shared) return;
+    rules.Grant(repository->common_directory, Access::kWrite, PathClass::kProject);
+    if (git)
+      git->Protect(*repository);  // Another checkout obeys these hooks and this configuration too.
+    return;
+  }
+  PathRule read_only = FlagRule(entry, Access::kRead, "permish without --write-git");
+  read_only.path_class = PathClass::kTrigger;
+  read_only.limit_only = true;
+  if (rules.host().Stat(entry).kind != NodeKind::kAbsent) rules.Add(read_only);
+  if (shared) rules.Grant(repository->common_directory, Access::kRead, PathClass::kProject);
+  if (repository && git && permissions.write())
+    git->Protect(*repository);  // Hooks may lie outside it.
+}
+
+struct ExtraPath {
+  std::string flag;
+  ResolvedPath resolved;
+  Access access;
+};
+
+std::vector<ExtraPath> AddExtraPaths(RuleBuilder& rules, const v1::Permissions& permissions) {
+  std::vector<ExtraPath> paths;
+  for (const std::string& path : permissions.read_paths()) {
+    paths.push_back({"--read-path", ResolvePath(rules.host(), path), Access::kRead});
+  }
+  for (const std::string& path : permissions.write_paths()) {
+    paths.push_back({"--write-path", ResolvePath(rules.host(), path), Access::kWrite});
+  }
+  for (const auto& [flag, resolved, access] : paths) {
+    if (resolved.kind == NodeKind::kAbsent) continue;
+    PathRule rule = FlagRule("", access, "permish " + flag);
+    rule.connect = resolved.kind == NodeKind::kSocket && access == Access::kWrite;
+    rules.Add(std::move(rule), resolved);
+  }
+  return paths;
+}
+
+void RequireGranted(Spec& spec, const ExtraPath& extra, const Spec* enclosing) {
+  const std::string& path = extra.resolved.path;
+  const std::string refusal = extra.flag + " " + path + " cannot be granted: ";
+  const PathRule& rule = spec.files.Governing(path);
+  if (rule.path_class == PathClass::kSelf && rule.access < extra.access) {
+    throw UserError(refusal + "it is agentjail's own; leave it out");
+  }
+  if (extra.resolved.kind == NodeKind::kAbsent) {
+    spec.notices.push_back(extra.flag + " " + path + " is skipped, since it does not exist");
+  } else if (rule.access < extra.access) {
+    throw UserError(refusal + rule.source + " denies it; leave it out");
+  } else if (enclosing != nullptr && !Contains("/dev", path) &&
+             enclosing->files.Governing(path).access < extra.access) {
+    throw UserError(
+        refusal +
+        "permish only narrows the sandbox that it runs in; ask the user for `agentjailctl allow`");
+  }
+}
+
+}  // namespace
+
+void ResolvePermishFiles(Spec& spec, const Host& host, const v1::Permissions& permissions,
+                         const Spec* enclosing) {
+  RuleBuilder rules(spec, host);
+  AddBase(rules, permissions);
+  AddFreshTemporary(rules, enclosing != nullptr);
+  rules.Grant(spec.project, permissions.write() ? Access::kWrite : Access::kRead,
+              PathClass::kProject);
+  if (!permissions.read_any()) HideSecrets(rules);
+  RevealToolchains(rules);
+  AddRepository(rules, permissions);
+  if (enclosing == nullptr && permissions.net()) AddSshConfigCopies(rules);
+  for (const PathRule& requested : spec.requested_paths) rules.Add(requested);
+  for (const std::string_view variable : {"HOME", "PWD"}) {
+    rules.KeepLinks(ResolvePath(host, Lookup(spec.launch_environment, variable)));
+  }
+  if (!permissions.write_any()) ProtectHomeTriggers(rules);
+
+  const std::vector<ExtraPath> extras = AddExtraPaths(rules, permissions);
+  if (!permissions.read_any()) AddPolicyDenials(rules);
+  ProtectSelf(rules);
+  AddManagedFloor(rules);
+  rules.ApplyLimits();
+  HideHostSockets(rules);
+
+  for (const ExtraPath& extra : extras) RequireGranted(spec, extra, enclosing);
+  if (spec.files.Governing(spec.project).access == Access::kNone) {
+    throw UserError("workspace " + spec.project +
+                    " is denied, or holds secrets or agentjail's own state; choose another");
+  }
+}
+
+}  // namespace agentjail

@@ -1,0 +1,179 @@
+#include "policy/files/policy_paths.h"
+
+#include "base/error.h"
+#include "base/path.h"
+#include "policy/files/glob.h"
+
+namespace agentjail {
+namespace {
+
+constexpr size_t kMaxGlobMatches = 2000;  // Each is a mount.
+
+struct Match {
+  PathRule rule;
+  ResolvedPath resolved;
+};
+
+std::string EscapeGlob(std::string_view path) {
+  std::string escaped;
+  for (const char next : path) {
+    escaped += IsGlob({&next, 1}) ? std::string{'[', next, ']'} : std::string{next};
+  }
+  return escaped;
+}
+
+std::vector<Match> MatchEntry(RuleBuilder& rules, const Entry& entry, PathRule rule) {
+  Spec& spec = rules.spec();
+  rule.path_class = PathClass::kPolicy;
+  rule.source = entry.source;
+  rule.layer = entry.layer;
+  const ResolvedPath written =
+      ResolvePath(rules.host(), JoinPath(spec.project, ExpandHome(entry.value, spec.home)));
+  if (!IsGlob(entry.value) || written.kind != NodeKind::kAbsent) return {{rule, written}};
+
+  const NameMatches found = ExpandGlob(
+      rules.host(),
+      JoinPath(EscapeGlob(spec.project), ExpandHome(entry.value, EscapeGlob(spec.home))));
+  if (found.paths.size() > kMaxGlobMatches) {
+    throw UserError(entry.source + ": `" + entry.value + "` matches more than " +
+                    std::to_string(kMaxGlobMatches) + " paths; name their directory instead");
+  }
+  if (!found.complete) {
+    spec.notices.push_back(entry.source + ": the search for `" + entry.value +
+                           "` reached its bound, so it misses some paths; start it deeper");
+  }
+  rule.from_glob = true;
+  std::vector<Match> matches;
+  for (const std::string& path : found.paths) {
+    matches.push_back({rule, ResolvePath(rules.host(), path)});
+  }
+  return matches;
+}
+
+std::vector<Match> MatchEntries(RuleBuilder& rules, const Entries& entries, const PathRule& rule,
+                                bool (*wanted)(Layer)) {
+  std::vector<Match> matches;
+  for (const Entry& entry : entries) {
+    if (!wanted(entry.layer)) continue;
+    for (Match& match : MatchEntry(rules, entry, rule)) matches.push_back(std::move(match));
+  }
+  return matches;
+}
+
+bool AnyLayer(Layer) { return true; }
+bool ManagedLayer(Layer layer) { return layer == Layer::kManaged; }
+bool UsersLayer(Layer layer) { return layer != Layer::kManaged; }
+
+// A glob is less specific than a path that someone wrote out, or that is built in as a secret.
+bool LosesTie(const Spec& spec, const Match& match) {
+  const PathRule& present = spec.files.Governing(match.resolved.path);
+  if (present.path != match.resolved.path || !match.rule.from_glob) return false;
+  return (present.path_class == PathClass::kPolicy && !present.from_glob) ||
+         present.access == Access::kNone;
+}
+
+void AddGrant(RuleBuilder& rules, Match match) {
+  Spec& spec = rules.spec();
+  if (LosesTie(spec, match)) return;
+  const std::string shown = AbbreviateHome(match.resolved.path, spec.home);
+  const PathRule& present = spec.files.Governing(match.resolved.path);
+  const bool widens = match.rule.access > present.access || match.rule.connect;
+  if (widens && rules.PassesWritableLink(match.resolved)) {
+    spec.notices.push_back(match.rule.source + ": not granted, since the way to " + shown +
+                           " is a link that a sandbox can change; name that path itself");
+    return;
+  }
+  if (Contains(spec.state_directory, match.resolved.path)) {
+    spec.notices.push_back(match.rule.source + ": " + shown +
+                           " is agentjail's own state, which is never granted");
+    return;
+  }
+  if (present.path_class == PathClass::kSecret && present.path == match.resolved.path) {
+    spec.notices.push_back(match.rule.source + " opens " + shown + ", which holds secrets");
+  }
+  if (match.rule.connect) match.rule.access = std::max(present.access, Access::kRead);
+  rules.Add(std::move(match.rule), match.resolved);
+}
+
+bool IsUsersOwn(const PathRule& rule) { return rule.path_class == PathClass::kPolicy; }
+
+// What a launch cannot do without stays when all of HOME is denied.
+bool IsEssential(const Spec& spec, const PathRule& rule) {
+  return rule.path_class == PathClass::kProject || rule.path_class == PathClass::kAgentState ||
+         rule.path_class == PathClass::kSystem || rule.backing != Backing::kHost ||
+         Contains(rule.path, spec.program_directory) || Contains(rule.path, spec.program);
+}
+
+// Whether the user granted something between the denied `root` and `rule`.
+bool IsReopened(const FileRules& files, std::string_view root, const PathRule& rule) {
+  for (std::string_view path = ParentOf(rule.path); path.size() > root.size();
+       path = ParentOf(path)) {
+    const auto found = files.all().find(path);
+    if (found != files.all().end() && IsUsersOwn(found->second)) {
+      return found->second.access != Access::kNone;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void AddPolicyGrants(RuleBuilder& rules) {
+  const FilePolicy& file = rules.spec().policy->file;
+  const auto add = [&](const Entries& entries, const PathRule& rule) {
+    for (Match& match : MatchEntries(rules, entries, rule, AnyLayer)) {
+      AddGrant(rules, std::move(match));
+    }
+  };
+  add(file.read_write, {.access = Access::kWrite});
+  add(file.devices, {.access = Access::kWrite});
+  add(file.read_only, {.access = Access::kRead});
+  add(file.sockets, {.access = Access::kRead, .connect = true});
+}
+
+void AddPolicyDenials(RuleBuilder& rules) {
+  Spec& spec = rules.spec();
+  for (Match& match : MatchEntries(rules, spec.policy->file.deny, {}, UsersLayer)) {
+    if (LosesTie(spec, match)) continue;
+    const std::string& root = match.resolved.path;
+    const bool all_of_home = Contains(root, spec.home);
+    spec.files.EraseBeneath(root, [&](const PathRule& rule) {
+      return rule.access != Access::kNone && !IsUsersOwn(rule) &&
+             !(all_of_home && IsEssential(spec, rule)) && !IsReopened(spec.files, root, rule);
+    });
+    rules.Add(std::move(match.rule), match.resolved);
+  }
+  const PathRule no_writing{.access = Access::kRead, .limit_only = true};
+  for (Match& match : MatchEntries(rules, spec.policy->file.extra_deny, no_writing, UsersLayer)) {
+    const std::string& root = match.resolved.path;
+    for (const auto& [path, rule] : spec.files.all()) {
+      if (rule.access != Access::kWrite || rule.backing != Backing::kHost) continue;
+      if (Contains(root, path) && !IsUsersOwn(rule) && !IsReopened(spec.files, root, rule)) {
+        rules.Add(match.rule, {.path = path, .kind = rule.kind});
+      }
+    }
+    rules.Add(std::move(match.rule), match.resolved);
+  }
+}
+
+void AddManagedFloor(RuleBuilder& rules) {
+  Spec& spec = rules.spec();
+  const FilePolicy& file = spec.policy->file;
+  const PathRule no_writing{.access = Access::kRead, .limit_only = true};
+  for (const Entries* entries : {&file.read_only, &file.extra_deny}) {
+    for (Match& match : MatchEntries(rules, *entries, no_writing, ManagedLayer)) {
+      for (const auto& [path, rule] : spec.files.all()) {
+        if (Contains(match.resolved.path, path) && rule.layer != Layer::kManaged) {
+          rules.Add(match.rule, {.path = path, .kind = rule.kind});
+        }
+      }
+      rules.Add(std::move(match.rule), match.resolved);
+    }
+  }
+  for (Match& match : MatchEntries(rules, file.deny, {}, ManagedLayer)) {
+    spec.files.EraseBeneath(match.resolved.path, [](const PathRule&) { return true; });
+    rules.Add(std::move(match.rule), match.resolved);
+  }
+}
+
+}  // namespace agentjail
