@@ -1,7 +1,8 @@
 base_library = static_library(
   'base',
-  files('environment.cc', 'files.cc', 'path.cc', 'state.cc', 'text.cc', 'unix_socket.cc'),
+  files('environment.cc', 'files.cc', 'json_text.cc', 'path.cc', 'state.cc', 'text.cc', 'unix_socket.cc'),
   cpp_args: '-DAGENTJAIL_VERSION="@0@"'.format(meson.project_version()),
   include_directories: root,
+  dependencies: json,
 )
 base = declare_dependency(link_with: base_library, include_directories: root)
