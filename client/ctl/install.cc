@@ -1,0 +1,106 @@
+#include "client/ctl/install.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "client/ctl/install_parts.h"
+
+namespace agentjail {
+namespace install {
+namespace {
+
+struct Choice {
+  std::vector<std::string> targets;
+  std::vector<std::string> for_targets;
+  bool all = false;
+  bool shims = false;
+  bool print = false;
+};
+
+// Every name is checked before anything is changed.
+std::vector<std::string> NamedTargets(const Choice& choice) {
+  std::vector<std::string> known(AgentNames().begin(), AgentNames().end());
+  std::vector<std::string> targets = choice.all ? known : choice.targets;
+  targets.insert(targets.end(), choice.for_targets.begin(), choice.for_targets.end());
+  known.emplace_back("vscode");
+  for (std::string& target : targets) {
+    if (target == "claude-code") target = "claude";
+    if (target == "cursor-ide") target = "cursor";
+    if (std::ranges::count(known, target) == 0) {
+      throw UserError("unknown agent '" + target + "'; use " + Join(known, ", "));
+    }
+  }
+  return targets;
+}
+
+void Install(const Choice& choice) {
+  std::vector<std::string> targets = NamedTargets(choice);
+  if (choice.print) {
+    if (targets != std::vector<std::string>{"vscode"} || choice.shims) {
+      throw UserError("--print goes only with `install vscode`");
+    }
+    return PrintVsCode();
+  }
+  if (targets.empty() && !choice.shims) {
+    for (const std::string_view agent : AgentNames()) {
+      if (IsPresent(agent)) targets.emplace_back(agent);
+    }
+    if (targets.empty()) throw UserError("found no agent; name one, as in `install claude`");
+  }
+  for (const std::string& target : targets) {
+    target == "vscode" ? InstallVsCode() : InstallHook(target);
+  }
+  if (choice.shims) InstallShims();
+}
+
+// One broken file must not keep the rest installed.
+void Uninstall(const Choice& choice) {
+  std::vector<std::string> targets = NamedTargets(choice);
+  const bool everything = choice.all || (targets.empty() && !choice.shims);
+  if (everything) {
+    targets.assign(AgentNames().begin(), AgentNames().end());
+    targets.emplace_back("vscode");
+  }
+  bool removed = (everything || choice.shims) && UninstallShims();
+  std::vector<std::string> failures;
+  for (const std::string& target : targets) {
+    try {
+      removed |= target == "vscode" ? UninstallVsCode() : UninstallHook(target);
+    } catch (const std::exception& error) {
+      failures.emplace_back(error.what());
+    }
+  }
+  if (!failures.empty()) throw UserError(Join(failures, "; "));
+  if (!removed) Say("Nothing was installed.");
+}
+
+CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& summary,
+                     Choice& choice) {
+  CLI::App* command = app.add_subcommand(name, summary);
+  command->add_option("agent", choice.targets, "claude, codex, copilot, cursor, gemini or vscode");
+  command->add_option("--for", choice.for_targets, "The same as naming the agent")->delimiter(',');
+  command->add_flag("--all", choice.all, "Every agent, present or not");
+  command->add_flag("-y,--yes")->description("Accepted for scripts; nothing is asked");
+  return command;
+}
+
+}  // namespace
+}  // namespace install
+
+void AddInstallCommands(CLI::App& app) {
+  const auto choice = std::make_shared<install::Choice>();
+  CLI::App* add = install::AddCommand(
+      app, "install", "Wire the hook into agents that start without agentjail", *choice);
+  add->add_flag("--shims,--with-path-shim", choice->shims,
+                "Make plain claude, codex, copilot and gemini start through agentjail");
+  add->add_flag("--print", choice->print, "For vscode: print the settings and change nothing");
+  add->callback([choice] { install::Install(*choice); });
+
+  CLI::App* remove = install::AddCommand(app, "uninstall",
+                                         "Undo install; your policy and audit log stay", *choice);
+  remove->add_flag("--shims,--path-shim-only", choice->shims, "The shims");
+  remove->callback([choice] { install::Uninstall(*choice); });
+}
+
+}  // namespace agentjail

@@ -1,0 +1,173 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/json_text.h"
+#include "base/path.h"
+#include "base/state.h"
+#include "base/text.h"
+#include "client/ctl/install_parts.h"
+
+namespace agentjail::install {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view kAgentNames[] = {"claude", "codex", "copilot", "cursor", "gemini"};
+constexpr int kTimeoutSeconds = 30;
+
+// Where an agent keeps its user's hooks, and ours in its format.
+struct Wiring {
+  std::string directory;
+  std::string file;
+  std::map<std::string, Json> entries;  // By event.
+  bool has_version = false;
+  std::string advice;
+};
+
+Json Group(Json hook) {
+  hook["type"] = "command";
+  return {{"hooks", Json::array({std::move(hook)})}};
+}
+
+Wiring WiringOf(std::string_view agent) {
+  const std::string command =
+      ShellQuote(JoinPath(ProgramDirectory(), "agentjail-hook")) + " --agent " + std::string(agent);
+  // For agents that run a call whose hook failed, unless it exits with 2 and says something.
+  const std::string guarded =
+      command + " || { echo 'agentjail did not allow this call' >&2; exit 2; }";
+  const Json blocking =
+      Group({{"command", command}, {"timeout", kTimeoutSeconds}, {"onFailure", "block"}});
+  if (agent == "claude") {
+    return {
+        DirectoryFrom("CLAUDE_CONFIG_DIR", ".claude"), "settings.json", {{"PreToolUse", blocking}}};
+  }
+  if (agent == "codex") {
+    return {DirectoryFrom("CODEX_HOME", ".codex"),
+            "hooks.json",
+            {{"PreToolUse", blocking}},
+            false,
+            "Codex skips a hook until you trust it: start codex and approve it under /hooks."};
+  }
+  if (agent == "copilot") {
+    const Json entry = {{"type", "command"}, {"bash", guarded}, {"timeoutSec", kTimeoutSeconds}};
+    return {DirectoryFrom("COPILOT_HOME", ".copilot"),
+            "hooks/agentjail.json",
+            {{"preToolUse", entry}},
+            true};
+  }
+  if (agent == "gemini") {
+    const Json entry = Group({{"command", guarded}, {"timeout", kTimeoutSeconds * 1000}});
+    return {JoinPath(DirectoryFrom("GEMINI_CLI_HOME", "."), ".gemini"),
+            "settings.json",
+            {{"BeforeTool", entry}},
+            false,
+            "Gemini CLI runs this hook only in folders that you trust; `agentjail gemini` always "
+            "does."};
+  }
+  const Json entry = {{"command", command}, {"timeout", kTimeoutSeconds}, {"failClosed", true}};
+  Json for_files = entry;
+  for_files["matcher"] = "Write|Edit|Delete|Grep";
+  return {JoinPath(HomeDirectory(), ".cursor"),
+          "hooks.json",
+          {{"beforeShellExecution", entry},
+           {"beforeMCPExecution", entry},
+           {"beforeReadFile", entry},
+           {"preToolUse", for_files}},
+          true,
+          "Cursor's hook follows its documentation and is unverified."};
+}
+
+// Wherever agentjail was installed at the time.
+bool IsOurHook(const Json& hook) {
+  return std::ranges::any_of(std::array{"command", "bash"}, [&](const char* key) {
+    const Json& command = MemberAt(hook, {key});
+    if (!command.is_string()) return false;
+    const std::string text = command.get<std::string>();
+    const bool quoted = text.starts_with('\'');
+    const std::string program = text.substr(quoted, text.find(quoted ? "' " : " ") - quoted);
+    return BaseName(program) == "agentjail-hook";
+  });
+}
+
+// Returns how many were removed. A group that also holds the user's hooks loses only ours.
+size_t RemoveEntries(std::string& text, const std::string& event) {
+  const Json settings = ParseJsonSettings(text, "");
+  const Json& list = MemberAt(settings, {"hooks", event});
+  if (!list.is_array()) return 0;
+  Json rest = Json::array();
+  std::vector<size_t> whole;
+  for (size_t i = 0; i < list.size(); ++i) {
+    Json entry = list[i];
+    const bool is_group = MemberAt(entry, {"hooks"}).is_array() && !entry["hooks"].empty();
+    if (is_group) std::erase_if(entry["hooks"].get_ref<Json::array_t&>(), IsOurHook);
+    if (is_group ? entry["hooks"].empty() : IsOurHook(entry)) {
+      whole.insert(whole.begin(), i);
+    } else {
+      rest.push_back(std::move(entry));
+    }
+  }
+  if (rest == list) return 0;
+  for (const size_t index : whole) RemoveJsonItem(text, {"hooks", event}, index);
+  if (MemberAt(ParseJsonSettings(text, ""), {"hooks", event}) != rest) {
+    SetJsonMember(text, {"hooks", event}, rest);
+  }
+  return std::max<size_t>(whole.size(), 1);
+}
+
+void RemoveIfEmpty(std::string& text, const KeyPath& path) {
+  if (MemberAt(ParseJsonSettings(text, ""), path).empty()) RemoveJsonMember(text, path);
+}
+
+FileChange HookChange(std::string_view agent, const Wiring& wiring) {
+  const auto apply = [wiring](std::string& text) {
+    if (wiring.has_version && !ParseJsonSettings(text, "").contains("version")) {
+      SetJsonMember(text, {"version"}, 1);
+    }
+    for (const auto& [event, entry] : wiring.entries) {
+      const Json list = MemberAt(ParseJsonSettings(text, ""), {"hooks", event});
+      if (list.is_array() && std::count(list.begin(), list.end(), entry) > 0) continue;
+      RemoveEntries(text, event);
+      AppendJsonItem(text, {"hooks", event}, entry);
+    }
+  };
+  const auto undo = [wiring](std::string& text) {
+    for (const auto& [event, entry] : wiring.entries) {
+      if (RemoveEntries(text, event) == 0) continue;
+      RemoveIfEmpty(text, {"hooks", event});
+      RemoveIfEmpty(text, {"hooks"});
+    }
+  };
+  return {NormalizePath(JoinPath(wiring.directory, wiring.file)),
+          "the hook for " + std::string(agent), apply, undo};
+}
+
+}  // namespace
+
+std::span<const std::string_view> AgentNames() { return kAgentNames; }
+
+bool IsPresent(std::string_view agent) {
+  if (access(WiringOf(agent).directory.c_str(), F_OK) == 0) return true;
+  const char* search_path = std::getenv("PATH");
+  return std::ranges::any_of(Split(search_path ? search_path : "", ':'), [&](auto directory) {
+    return !Contains(StateDirectory(HomeDirectory()), directory) &&
+           access(JoinPath(directory, agent).c_str(), X_OK) == 0;
+  });
+}
+
+void InstallHook(std::string_view agent) {
+  const Wiring wiring = WiringOf(agent);
+  Apply(HookChange(agent, wiring));
+  if (!wiring.advice.empty()) Say(wiring.advice);
+}
+
+bool UninstallHook(std::string_view agent) {
+  const Wiring wiring = WiringOf(agent);
+  const bool removed = Undo(HookChange(agent, wiring));
+  if (removed) rmdir(wiring.directory.c_str());  // If nothing else is in it.
+  return removed;
+}
+
+}  // namespace agentjail::install

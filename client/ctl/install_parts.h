@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+// The things that `agentjailctl install` sets up. Each function prints what it did.
+namespace agentjail::install {
+
+// A change to one of the user's files, as functions of its text; an absent file is empty.
+struct FileChange {
+  std::string path;
+  std::string what;  // Such as "the hook for claude".
+  std::function<void(std::string& text)> apply;
+  std::function<void(std::string& text)> undo;
+};
+
+// Keeps the file's link, mode and other content, and leaves a backup beside it.
+void Apply(const FileChange& change);
+
+// Restores the file exactly, unless it was edited since. Returns false if there was nothing to
+// undo.
+bool Undo(const FileChange& change);
+
+void Say(const std::string& line);
+
+// $`variable` if that is an absolute path, else `name` in HOME.
+std::string DirectoryFrom(const char* variable, std::string_view name);
+
+std::span<const std::string_view> AgentNames();
+bool IsPresent(std::string_view agent);
+void InstallHook(std::string_view agent);
+bool UninstallHook(std::string_view agent);
+
+void InstallShims();
+bool UninstallShims();
+
+void PrintVsCode();
+void InstallVsCode();
+bool UninstallVsCode();
+
+}  // namespace agentjail::install
