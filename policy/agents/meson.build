@@ -1,1 +1,15 @@
-policy_sources += files()
+policy_sources += files(
+  'arguments.cc',
+  'claude.cc',
+  'codex.cc',
+  'copilot.cc',
+  'cursor.cc',
+  'explain.cc',
+  'gemini.cc',
+  'merge.cc',
+  'pin.cc',
+  'profile.cc',
+  'settings.cc',
+  'state.cc',
+  'toml.cc',
+)

@@ -1,0 +1,88 @@
+#include "daemon/agents/saver.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+
+#include <thread>
+
+#include "base/error.h"
+
+namespace agentjail::agents {
+namespace {
+
+constexpr int kPollMilliseconds = 1000;  // When the kernel has no watches left.
+constexpr int kRestMilliseconds = 10;    // Bounds the work that a busy sandbox can cause.
+
+class Saver : public Companion {
+ public:
+  Saver(std::unique_ptr<WriteBack> write_back, std::vector<MadeDirectory> made)
+      : write_back_(std::move(write_back)),
+        made_(std::move(made)),
+        stop_(Check(eventfd(0, EFD_CLOEXEC), "eventfd")) {}
+
+  ~Saver() override { Stop(); }
+
+  void Start(const std::shared_ptr<const Spec>&, const Descriptors&) override {
+    thread_ = std::thread([this] { Watch(); });
+  }
+
+  void Finish() override {
+    Stop();
+    write_back_->Finish();
+    for (MadeDirectory& directory : made_) directory.Leave();
+  }
+
+ private:
+  void Stop() {
+    eventfd_write(stop_.get(), 1);
+    if (thread_.joinable()) thread_.join();
+  }
+
+  void Watch() {
+    changes_.reset(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
+    bool watches_all = true;
+    for (const std::string& directory : write_back_->WatchedDirectories()) {
+      const uint32_t events = IN_CLOSE_WRITE | IN_MOVED_TO;
+      if (inotify_add_watch(changes_.get(), directory.c_str(), events) == -1) watches_all = false;
+    }
+    write_back_->SaveAll();
+    pollfd waits[] = {{stop_.get(), POLLIN}, {changes_.get(), POLLIN}};
+    do {
+      poll(waits, 2, watches_all ? -1 : kPollMilliseconds);
+      const std::set<std::string> names = ChangedNames();
+      if (!watches_all || names.contains("")) write_back_->SaveAll();
+      for (const std::string& name : names) {
+        if (!name.empty()) write_back_->Save(name);
+      }
+    } while (poll(waits, 1, kRestMilliseconds) != 1);
+  }
+
+  // An empty name means that events were lost.
+  std::set<std::string> ChangedNames() const {
+    alignas(inotify_event) char buffer[16384];
+    const ssize_t size = read(changes_.get(), buffer, sizeof buffer);
+    std::set<std::string> names;
+    for (ssize_t offset = 0; offset < size;) {
+      const auto* event = reinterpret_cast<const inotify_event*>(buffer + offset);
+      names.emplace(event->len > 0 ? event->name : "");
+      offset += sizeof *event + event->len;
+    }
+    return names;
+  }
+
+  std::unique_ptr<WriteBack> write_back_;
+  std::vector<MadeDirectory> made_;
+  UniqueFd stop_;
+  UniqueFd changes_;  // Closing it is slow, so that waits until after the last save.
+  std::thread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<Companion> MakeSaver(std::unique_ptr<WriteBack> write_back,
+                                     std::vector<MadeDirectory> made) {
+  return std::make_unique<Saver>(std::move(write_back), std::move(made));
+}
+
+}  // namespace agentjail::agents

@@ -1,0 +1,208 @@
+// Codex. `-c` outranks its files, and a later `-c` an earlier one.
+#include <openssl/sha.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/agents/pin.h"
+#include "policy/agents/profile.h"
+#include "policy/agents/toml.h"
+
+namespace agentjail::agents {
+namespace codex {
+namespace {
+
+constexpr std::string_view kPrograms[] = {"codex"};
+constexpr std::string_view kState[] = {"sessions/",     "archived_sessions/",
+                                       "log/",          "thread-writer-locks/",
+                                       "history.jsonl", "session_index.jsonl"};
+constexpr std::string_view kTriggers[] = {"packages", "rules", "automations", "*.toml"};
+constexpr std::string_view kDisposable[] = {"tmp", "shell_snapshots", "app-server*", "ipc"};
+constexpr std::string_view kPreferences[] = {"model",
+                                             "model_reasoning_*",
+                                             "model_verbosity",
+                                             "plan_mode_reasoning_effort",
+                                             "personality",
+                                             "service_tier",
+                                             "notice",
+                                             "!tui.*command*",
+                                             "tui",
+                                             "projects.$PROJECT.trust_level",
+                                             "mcp_servers.*.tools.*.approval_mode"};
+constexpr SettingsFile kSettings[] = {{"config.toml", kPreferences}};
+constexpr std::string_view kProjectDirectories[] = {".codex"};
+constexpr std::string_view kSetupCommands[] = {"mcp", "plugin", "features"};
+
+constexpr char kBaseUrl[] = "OPENAI_BASE_URL";
+
+// A value that is not TOML is taken as a string.
+Json ParseOverride(const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos) return Json::object();
+  const std::string as_text = TomlValue(std::string(Trim(assignment.substr(equals + 1))));
+  for (const std::string& text : {assignment, assignment.substr(0, equals + 1) + as_text}) {
+    try {
+      return ParseToml(text, "-c");
+    } catch (const UserError&) {
+      continue;
+    }
+  }
+  return Json::object();
+}
+
+// What the user, and not the project, has configured.
+Json UserConfig(const Spec& spec, const Host& host) {
+  const std::string state = StatePath(kCodex, spec);
+  Json config = ReadSettings(host, "/etc/codex/config.toml");
+  config.merge_patch(ReadSettings(host, JoinPath(state, "config.toml")));
+  for (const std::string& name : OptionValues(spec.argv, {"-p", "--profile"})) {
+    config.merge_patch(ReadSettings(host, JoinPath(state, name + ".config.toml")));
+  }
+  for (const std::string& assignment : OptionValues(spec.argv, {"-c", "--config"})) {
+    config.merge_patch(ParseOverride(assignment));
+  }
+  return config;
+}
+
+std::string ProviderName(const Json& config) {
+  const std::string name = TextAt(config, {"model_provider"});
+  return name.empty() ? "openai" : name;
+}
+
+bool UsesChatGpt(const Spec& spec, const Host& host) {
+  if (!Lookup(spec.launch_environment, "CODEX_API_KEY").empty()) return false;
+  const Json login = ReadSettings(host, JoinPath(StatePath(kCodex, spec), "auth.json"));
+  return TextAt(login, {"OPENAI_API_KEY"}).empty();
+}
+
+void Describe(Spec& spec, const Host& host) {
+  const Json config = UserConfig(spec, host);
+  AddMcpServers(spec, MemberAt(config, {"mcp_servers"}));
+  spec.provider.hosts = {"api.openai.com", "auth.openai.com", "chatgpt.com", "chat.openai.com"};
+  spec.provider.key_variables = {"CODEX_API_KEY", "OPENAI_API_KEY"};
+  if (HasFlag(spec.argv, "--oss")) return;
+
+  if (const std::string name = ProviderName(config); name != "openai") {
+    const Json& provider = MemberAt(config, {"model_providers", name});
+    if (std::string key = TextAt(provider, {"env_key"}); !key.empty()) {
+      spec.provider.key_variables = {std::move(key)};
+    }
+    const std::string url = TextAt(provider, {"base_url"});
+    if (!url.empty()) SetBaseUrl(spec, kBaseUrl, url, "");
+    return;
+  }
+  std::string custom = TextAt(config, {"openai_base_url"});
+  if (custom.empty()) custom = Lookup(spec.launch_environment, kBaseUrl);
+  // A ChatGPT login has another address, and may be made or replaced during the run.
+  if (custom.empty() && UsesChatGpt(spec, host)) return;
+  SetBaseUrl(spec, kBaseUrl, custom, "https://api.openai.com/v1");
+}
+
+// Codex skips a hook until this hash of it is trusted.
+std::string TrustHash(std::string_view event, Json hook) {
+  hook["async"] = false;
+  Json identity = HookGroups(std::move(hook))[0];
+  identity["event_name"] = event;
+  const std::string text = identity.dump();
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return "sha256:" + ToHex(digest);
+}
+
+void RefuseOverrides(const Pin& pin) {
+  const Arguments& argv = pin.spec.argv;
+  for (const std::string& feature : OptionValues(argv, {"--disable"})) {
+    if (feature.ends_with("hooks")) pin.Refuse("--disable " + feature, "leave it out");
+  }
+  for (const std::string& assignment : OptionValues(argv, {"-c", "--config"})) {
+    if (ParseOverride(assignment).contains("hooks")) {
+      pin.Refuse("-c " + assignment.substr(0, assignment.find('=')),
+                 "put your own hooks in ~/.codex/hooks.json");
+    }
+  }
+  if (HasFlag(argv, "--remote")) pin.Refuse("--remote", "run agentjail on that machine instead");
+
+  const std::string file = "/etc/codex/requirements.toml";
+  const Json required = ReadSettings(pin.host, file);
+  if (MemberAt(required, {"features", "hooks"}) == false) {
+    pin.Refuse("features.hooks in " + file, "ask your administrator to remove it");
+  }
+  if (MemberAt(required, {"allow_managed_hooks_only"}) == true &&
+      MemberAt(required, {"hooks"}).dump().find("agentjail-hook") == std::string::npos) {
+    pin.Refuse("allow_managed_hooks_only in " + file,
+               "ask your administrator to add agentjail-hook there as a PreToolUse hook");
+  }
+}
+
+// Its sandbox needs mounts, which ours forbids.
+void RemoveOwnSandbox(Spec& spec, const Json& config) {
+  const Arguments modes = TakeOption(spec.argv, {"-s", "--sandbox"});
+  if ((modes.empty() ? TextAt(config, {"sandbox_mode"}) : modes.back()) == "read-only") {
+    spec.notices.emplace_back(
+        "Codex's read-only sandbox cannot run inside this one, so the project is writable; "
+        "to prevent that, list it under file.read_only in the policy");
+  }
+}
+
+void PinHook(Pin& pin) {
+  Spec& spec = pin.spec;
+  RefuseOverrides(pin);
+  const Json config = UserConfig(spec, pin.host);
+
+  // Without --no-daemon, commands may run in a shared server outside the sandbox.
+  RemoveFlag(spec.argv, "--no-daemon");
+  Arguments options = {"--no-daemon", "--enable", "hooks"};
+  for (const std::string& assignment : TakeOption(spec.argv, {"-c", "--config"})) {
+    options.insert(options.end(), {"-c", assignment});
+  }
+  const auto set = [&](const std::string& key, const Json& value) {
+    options.insert(options.end(), {"-c", key + "=" + TomlValue(value)});
+  };
+
+  Json trust;
+  const auto add_hook = [&](const std::string& event, const std::string& key, const Json& hook) {
+    set("hooks." + event, HookGroups(hook));
+    trust["/<session-flags>/config.toml:" + key + ":0:0"] = {
+        {"enabled", true}, {"trusted_hash", TrustHash(key, hook)}};
+  };
+  Json hook = {{"command", ShellJoin(pin.Hook())}, {"timeout", kHookTimeoutSeconds}};
+  add_hook("PostToolUse", "post_tool_use", hook);
+  hook["onFailure"] = "block";
+  add_hook("PreToolUse", "pre_tool_use", hook);
+  set("hooks.state", trust);
+
+  if (const Provider& provider = spec.provider; !provider.base_url.empty()) {
+    const std::string name = ProviderName(config);
+    set("model_provider", name);
+    set(name == "openai" ? "openai_base_url" : "model_providers." + name + ".base_url",
+        provider.gateway_url.empty() ? provider.base_url : provider.gateway_url);
+  }
+  if (pin.confined()) {
+    RemoveOwnSandbox(spec, config);
+    set("sandbox_mode", "danger-full-access");
+    set("check_for_update_on_startup", false);
+  }
+  PrependOptions(spec.argv, options);
+}
+
+}  // namespace
+}  // namespace codex
+
+constinit const Profile kCodex{.name = "codex",
+                               .programs = codex::kPrograms,
+                               .package = "/@openai/codex",
+                               .state_name = ".codex",
+                               .state_variable = "CODEX_HOME",
+                               .state = codex::kState,
+                               .settings = codex::kSettings,
+                               .triggers = codex::kTriggers,
+                               .disposable = codex::kDisposable,
+                               .project_directories = codex::kProjectDirectories,
+                               .setup_commands = codex::kSetupCommands,
+                               .describe = codex::Describe,
+                               .pin = codex::PinHook};
+
+}  // namespace agentjail::agents
