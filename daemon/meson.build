@@ -4,7 +4,7 @@ daemon_dependencies = [
   stubs,
   threads,
   declare_dependency(
-    compile_args: ['-DBOOST_ASIO_SEPARATE_COMPILATION', '-DBOOST_BEAST_SEPARATE_COMPILATION'],
+    compile_args: ['-DBOOST_ASIO_SEPARATE_COMPILATION'],
     dependencies: dependency('boost', version: '>=1.81'),
   ),
   dependency('libcares'),
@@ -13,6 +13,7 @@ daemon_dependencies = [
   dependency('libnftnl'),
   dependency('libnghttp2'),
   dependency('libseccomp'),
+  dependency('libzstd'),
   dependency('openssl'),
   dependency('spdlog'),
   dependency('sqlite3'),

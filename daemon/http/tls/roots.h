@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/http/tls/openssl.h"
+#include "policy/host.h"
+#include "policy/spec.h"
+
+namespace agentjail {
+
+// The certificates that servers must chain to.
+struct Roots {
+  std::string system_path;
+  std::string system;  // PEM, like the next.
+  std::string added;   // By network.ca_file and the launch's CA variables.
+};
+
+// Read at launch, since the sandbox may be able to write some of the files later. Throws
+// UserError if network.ca_file holds no certificate.
+Roots ReadRoots(const Spec& spec, const Host& host);
+
+// The DER of each certificate in `pem`. Anything else there, such as a key, is left out.
+std::vector<std::string> SplitCertificates(std::string_view pem);
+std::string ToPem(std::string_view certificate);
+
+// A client context that verifies against `roots`. Making one takes tens of milliseconds, so
+// sandboxes with the same roots share it. Safe to call from any thread.
+std::shared_ptr<SSL_CTX> VerifyingContext(const Roots& roots);
+
+}  // namespace agentjail

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/http/tls/roots.h"
+
+namespace agentjail {
+
+inline constexpr char kInsideBundle[] = "/dev/agentjail/ca-bundle.pem";
+
+// Makes the sandbox's programs trust `roots` and, if it is not empty, the DER `authority`.
+void InstallTrust(Spec& spec, const Host& host, const Roots& roots, std::string_view authority);
+
+// `keystore` with more trusted certificates, in Java's JKS format. An empty one starts afresh.
+std::string ExtendJavaKeystore(std::string_view keystore,
+                               const std::vector<std::string>& certificates);
+
+// Shows `content` to the sandbox as a read-only file at `path`.
+void ShowText(Spec& spec, std::string path, std::string content, std::string source);
+
+}  // namespace agentjail
