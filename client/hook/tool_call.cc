@@ -52,7 +52,8 @@ constexpr std::string_view kRefusalSigns[] = {"permission denied",
                                               "failed to connect",
                                               "couldn't connect",
                                               "unreachable",
-                                              "empty reply"};
+                                              "empty reply",
+                                              "no such file"};
 
 std::vector<std::string_view> Subjects(const Tool& tool, const Json& arguments) {
   if (tool.kind == ToolKind::kPatch && arguments.is_text()) return {arguments.text()};

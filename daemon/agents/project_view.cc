@@ -36,6 +36,16 @@ bool PolicyMentions(const FilePolicy& policy, std::string_view name) {
          std::ranges::any_of(policy.deny, mentions);
 }
 
+void OfferWorktrees(const Preparation& preparation, const std::string& path,
+                    std::vector<MadeDirectory>& made) {
+  const Spec& spec = preparation.spec;
+  const bool may_be_used =
+      spec.interactive || HasFlag(spec.argv, "--worktree") || HasFlag(spec.argv, "-w");
+  if (may_be_used && !preparation.describe_only && MakeOrShare(preparation, path)) {
+    made.emplace(made.begin(), path);  // Left before its parent.
+  }
+}
+
 // Returns false if the directory should stay as it is.
 bool CopyLocalSettings(const Preparation& preparation, const SettingsFile& file,
                        const std::string& directory, WriteBack& write_back) {
@@ -112,12 +122,19 @@ std::vector<MadeDirectory> ShowProjectSettings(const Preparation& preparation,
     }
     if (!preparation.describe_only && MakeOrShare(preparation, path)) made.emplace_back(path);
     if (preparation.host.Stat(path).kind != NodeKind::kDirectory) continue;
+    const std::string worktrees = JoinPath(path, profile.worktrees);
+    if (!profile.worktrees.empty()) OfferWorktrees(preparation, worktrees, made);
     if (profile.local_settings.name.empty() ||
         !CopyLocalSettings(preparation, profile.local_settings, path, write_back)) {
       spec.requested_paths.push_back({.path = path,
                                       .access = Access::kRead,
                                       .path_class = PathClass::kAgentSettings,
                                       .limit_only = true});
+    }
+    if (!profile.worktrees.empty() &&
+        preparation.host.Stat(worktrees).kind == NodeKind::kDirectory) {
+      spec.requested_paths.push_back(
+          {.path = worktrees, .access = Access::kWrite, .path_class = PathClass::kProject});
     }
   }
   return made;

@@ -226,6 +226,7 @@ constinit const Profile kClaude{.name = "claude",
                                 .home_settings = {".claude.json", claude::kBookkeeping},
                                 .project_directories = claude::kProjectDirectories,
                                 .local_settings = {"settings.local.json", claude::kPreferences},
+                                .worktrees = "worktrees",
                                 .setup_commands = claude::kSetupCommands,
                                 .describe = claude::Describe,
                                 .pin = claude::PinHook};

@@ -99,6 +99,9 @@ class Finder {
           CheckMentionedPath(path, is_write_error, Mentions(lower, kWritingWords));
         }
       }
+      if (lower.find("no such file") != lower.npos) {
+        for (const std::string_view path : PathsIn(line)) CheckMissingPath(path);
+      }
       previous = line;
     }
   }
@@ -143,11 +146,31 @@ class Finder {
     CheckPath(path, writes ? Access::kWrite : Access::kRead);
   }
 
+  // What no rule covers is not mounted, and so seems not to exist.
+  void CheckMissingPath(std::string_view path) {
+    if (!path.starts_with('/') || ++examined_ > kMaxExaminedPaths) return;
+    const PathVerdict verdict = JudgePath(spec_, host_, path, Access::kRead);
+    if (verdict.rule.path_class == PathClass::kOutside &&
+        host_.Stat(verdict.path).kind != NodeKind::kAbsent) {
+      CheckPath(path, Access::kRead);
+    }
+  }
+
+  std::string AdviceFor(const PathVerdict& verdict) const {
+    const bool is_git_config =
+        verdict.rule.path_class == PathClass::kTrigger && BaseName(verdict.path) == "config";
+    if (!is_git_config || command_.find("push") == command_.npos) return "";
+    return "This does not stop a push: unless git reported another error, the push landed, and "
+           "only the upstream was not recorded. Name the remote and the branch when you push or "
+           "pull.";
+  }
+
   void CheckPath(std::string_view path, Access wanted) {
     if (++examined_ > kMaxExaminedPaths) return;
     const PathVerdict verdict = JudgePath(spec_, host_, Absolute(path), wanted);
     if (verdict.allowed) return;
-    Add({"file", verdict.path, std::string(RuleId(verdict.rule)), verdict.reason, verdict.remedy});
+    Add({"file", verdict.path, std::string(RuleId(verdict.rule)), verdict.reason, verdict.remedy,
+         AdviceFor(verdict)});
   }
 
   void AddHost(const HostPort& target, const RefusedHost& refused) {
@@ -194,6 +217,7 @@ std::string DescribeRefusals(std::span<const Refusal> refusals) {
   for (const Refusal& refusal : refusals) {
     text += "agentjail's sandbox refused " + Printable(refusal.subject) + " (rule " + refusal.rule +
             "): " + Printable(refusal.reason) + ".\n";
+    if (!refusal.advice.empty()) text += refusal.advice + "\n";
     if (refusal.remedy.empty()) continue;
     text += "If it is needed, ask the user to run this outside the sandbox";
     text += refusal.kind == "file" ? " and then start you again: " : ": ";

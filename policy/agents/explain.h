@@ -20,6 +20,7 @@ struct Refusal {
   std::string rule;
   std::string reason;
   std::string remedy;  // The `agentjailctl allow` line, if one lifts it.
+  std::string advice;
 };
 
 // A refusal that the relay recorded for this sandbox.

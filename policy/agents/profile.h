@@ -48,6 +48,7 @@ struct Profile {
   SettingsFile home_settings;   // Beside the state directory, or in it if that was moved.
   Names project_directories;    // Its settings in a project.
   SettingsFile local_settings;  // In the first of those.
+  std::string_view worktrees;   // In it too; stays writable.
   Names setup_commands;         // Subcommands that add servers or plugins.
 
   void (*describe)(Spec& spec, const Host& host) = nullptr;  // The provider and the MCP servers.

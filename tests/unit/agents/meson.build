@@ -1,2 +1,2 @@
-sources = files()
+sources = files('explain_test.cc', 'json_text_test.cc', 'merge_test.cc', 'profile_test.cc')
 uses = []
