@@ -78,6 +78,8 @@ struct Spec {
   std::vector<Listener> listeners;
   std::vector<NetlinkBatch> netlink;
   bool report_listen = false;  // listen(2) waits for the daemon, by seccomp notification.
+  bool port_filter = false;    // --netproxy could not start: only ports 22, 80 and 443 are open.
+  std::string proxy_address;   // For agentjail-netproxy: where the daemon serves its proxy.
 
   // The files. Earlier steps add to `requested_paths` (absolute, links allowed); ResolveFiles
   // combines those with the built-in rules and the policy's.

@@ -26,6 +26,9 @@ class Interceptor {
   // Whether to take over an allowed connection that opens with TLS (`tls`) or an HTTP request.
   virtual bool Wants(const Destination& destination, bool tls) const = 0;
 
+  // Whether network.rules limits the host. If so it is never spliced, whatever it is sent.
+  virtual bool Limits(const Destination& destination) const = 0;
+
   // Takes it over. The opening bytes were only peeked at, so they are still to be read.
   virtual boost::asio::awaitable<void> Serve(Destination destination, bool tls,
                                              boost::asio::ip::tcp::socket client) = 0;

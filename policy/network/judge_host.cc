@@ -210,6 +210,11 @@ HostVerdict JudgeHost(const Spec& spec, std::string_view host, std::optional<uin
   const HostPort target{std::move(*name), port};
   if (auto refusal = Blocked(spec, target)) return *refusal;
   if (IsLoopbackHost(target.host)) return JudgeLoopback(spec, Name(target), port);
+  if (spec.port_filter && port && *port != 22 && *port != 80 && *port != 443) {
+    return Refuse(kPortFilterRule,
+                  "--netproxy could not start, so only ports 22, 80 and 443 are open", {},
+                  "--netproxy");
+  }
   const auto address = Address::Parse(target.host);
   return address ? JudgeLiteral(spec, target, *address) : JudgeName(spec, target);
 }
@@ -255,6 +260,22 @@ HostVerdict JudgeAddress(const Spec& spec, const HostVerdict& named, const Resol
   }
   const HostVerdict verdict = JudgeLiteral(spec, literal, resolution.address);
   return verdict.allowed ? named : verdict;
+}
+
+HostVerdict JudgeServerName(const Spec& spec, const std::string& host, uint16_t port,
+                            const std::string& server_name) {
+  HostVerdict agreed = Allow(kServerNameRule, "built-in", "the server name agrees");
+  if (server_name.empty() || server_name == host) return agreed;
+  if (auto refusal = Blocked(spec, {server_name, port})) return *refusal;
+  // What is granted by address or port is granted with every site that it serves.
+  if (Address::Parse(host) || IsLoopbackHost(host)) return agreed;
+  const bool open = spec.policy->network.outbound == Outbound::kOpen;
+  if (open && JudgeHost(spec, server_name, port).allowed) return agreed;
+  if (auto refusal = AboveCeiling(spec, {server_name, port})) return *refusal;
+  HostVerdict verdict = Refuse(kServerNameRule, "a connection to " + Name({host, port}) +
+                                                    " asked TLS for another site, " + server_name);
+  verdict.allowed = verdict.monitored = spec.policy->monitor;
+  return verdict;
 }
 
 std::vector<uint16_t> GrantedHostPorts(const Spec& spec) {

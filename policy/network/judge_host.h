@@ -20,6 +20,8 @@ inline constexpr char kLocalRule[] = "network/local";
 inline constexpr char kHostPortRule[] = "network/host-port";
 inline constexpr char kLinkLocalRule[] = "network/link-local";
 inline constexpr char kMalformedRule[] = "network/malformed";
+inline constexpr char kServerNameRule[] = "network/server-name";
+inline constexpr char kPortFilterRule[] = "network/port-filter";
 
 struct HostVerdict {
   bool allowed = false;
@@ -53,6 +55,10 @@ struct Resolution {
 
 // Whether a host that got the allowing verdict `named` may be reached where it resolved to.
 HostVerdict JudgeAddress(const Spec& spec, const HostVerdict& named, const Resolution& resolution);
+
+// Whether a TLS connection to the allowed, normalised `host` may ask for `server_name`.
+HostVerdict JudgeServerName(const Spec& spec, const std::string& host, uint16_t port,
+                            const std::string& server_name);
 
 // The ports of this machine's loopback that are granted one by one, in order.
 std::vector<uint16_t> GrantedHostPorts(const Spec& spec);
