@@ -12,7 +12,7 @@ class Interceptor;
 // Serves the network of every sandbox, on one thread of its own. It must outlive the companions.
 class Network {
  public:
-  explicit Network(std::string state_directory);
+  explicit Network(const std::string& state_directory);
   ~Network();
 
   // Adds the listeners, routes, files and variables of a private network to the spec.

@@ -1,0 +1,112 @@
+#include "daemon/network/connect_proxy.h"
+
+#include "base/text.h"
+#include "daemon/network/request_rewriter.h"
+#include "daemon/network/sockets.h"
+#include "daemon/network/splice.h"
+#include "policy/network/host_pattern.h"
+
+namespace agentjail::net {
+namespace {
+
+constexpr auto kProxyHeadLimit = std::chrono::seconds(30);
+constexpr auto kFarewellLimit = std::chrono::seconds(2);
+constexpr std::string_view kHttpScheme = "http://";
+
+std::optional<Destination> TargetOf(const RequestHead& head) {
+  std::optional<HostPort> target;
+  if (head.method == "CONNECT") {
+    target = ParseHostPort(head.target);
+  } else if (ToLower(head.target).starts_with(kHttpScheme)) {
+    target = HostOfUrl(head.target);
+  }
+  if (!target || !target->port) return std::nullopt;
+  return Destination{target->host, *target->port};
+}
+
+Task<> DiscardInput(Socket& client) {
+  while (true) {
+    co_await Readable(client);
+    const ssize_t count = recv(client.native_handle(), nullptr, 1 << 20, MSG_TRUNC | MSG_DONTWAIT);
+    if (count == 0 || (count == -1 && errno != EAGAIN)) break;
+  }
+}
+
+// Closing with input unread would reset the connection, and the client might never see why.
+Task<> TurnAway(Scope& scope, Socket& client, const char* status, const std::string& reason) {
+  const std::string body = "agentjail: " + Printable(reason) + "\n";
+  const std::string reply = std::string("HTTP/1.1 ") + status +
+                            "\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: " +
+                            std::to_string(body.size()) + "\r\nConnection: close\r\n\r\n" + body;
+  co_await SendAll(client, reply);
+  shutdown(client.native_handle(), SHUT_WR);
+  co_await scope.Within(kFarewellLimit, DiscardInput(client));
+}
+
+// The server is asked to close after its reply, since the client's next request may be for another.
+Task<> ForwardToOrigin(Socket client, Socket server, Destination destination) {
+  RequestRewriter rewriter([&](RequestHead& head) {
+    const auto target = TargetOf(head);
+    if (!target || target->host != destination.host || target->port != destination.port ||
+        head.method == "CONNECT") {
+      throw std::runtime_error("a request for another host on the same connection");
+    }
+    head.target.erase(0, head.target.find_first_of("/?", kHttpScheme.size()));
+    if (!head.target.starts_with('/')) head.target.insert(0, "/");
+    std::string authority = FormatHostPort(destination.host, destination.port);
+    if (destination.port == 80) authority.erase(authority.rfind(':'));
+    head.Set("Host", authority);
+    head.Set("Connection", "close");
+    head.Remove("Proxy-Connection");
+    head.Remove("Proxy-Authorization");
+  });
+  UploadFilter filter;
+  filter.rewrite = [&](std::string_view bytes) { return rewriter.Feed(bytes); };
+  co_await Splice(std::move(client), std::move(server), filter);
+}
+
+}  // namespace
+
+Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay) {
+  std::string text;
+  if (!co_await PeekMore(client, text)) co_return;  // Only a check that the port is open.
+  text.clear();
+  co_await egress.scope().Within(kProxyHeadLimit, PeekHead(client, text));
+  const std::optional<RequestHead> head = ParseRequestHead(text);
+  const std::optional<Destination> destination = head ? TargetOf(*head) : std::nullopt;
+  if (!head || !destination) {
+    const std::string reason = "the proxy takes CONNECT HOST:PORT, or a request for an http:// URL";
+    egress.journal().Refused(kMalformedRule, head ? Printable(head->target.substr(0, 300)) : "HTTP",
+                             reason);
+    co_await TurnAway(egress.scope(), client, "400 Bad Request", reason);
+    co_return;
+  }
+
+  const bool tunnel = head->method == "CONNECT";
+  const bool intercepted = !tunnel && relay.Intercepts(*destination, Opening::Kind::kHttp);
+  HostVerdict verdict;
+  std::optional<Socket> server;
+  const char* failure = nullptr;
+  std::string reason;
+  try {
+    verdict = co_await egress.Admit(*destination);
+    if (!intercepted) server = co_await egress.Connect(*destination, verdict);
+  } catch (const std::exception& error) {
+    failure = dynamic_cast<const DialRefused*>(&error) ? "403 Forbidden" : "502 Bad Gateway";
+    reason = error.what();
+  }
+
+  if (failure != nullptr) {
+    co_await TurnAway(egress.scope(), client, failure, reason);
+  } else if (!server) {
+    co_await relay.Intercept(std::move(client), *destination, /*tls=*/false);
+  } else if (tunnel) {
+    co_await Receive(client, text.size());
+    co_await SendAll(client, "HTTP/1.1 200 Connection established\r\n\r\n");
+    co_await relay.Carry(std::move(client), *destination, verdict, std::move(server));
+  } else {
+    co_await ForwardToOrigin(std::move(client), std::move(*server), *destination);
+  }
+}
+
+}  // namespace agentjail::net

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "daemon/network/egress.h"
+#include "daemon/network/relay.h"
+
+namespace agentjail::net {
+
+// Serves one client of --netproxy or agentjail-netproxy: CONNECT, or a request for an http:// URL.
+Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay);
+
+}  // namespace agentjail::net

@@ -1,0 +1,147 @@
+#include "daemon/network/sandbox_network.h"
+
+#include "daemon/network/connect_proxy.h"
+#include "daemon/network/listen_reports.h"
+#include "daemon/network/plan.h"
+#include "daemon/network/redirect.h"
+#include "policy/network/host_pattern.h"
+
+namespace agentjail::net {
+namespace {
+
+constexpr auto kDrainLimit = std::chrono::seconds(5);
+
+UniqueFd TakeDescriptor(Descriptors& descriptors, const char* name) {
+  auto node = descriptors.extract(name);
+  return node ? std::move(node.mapped()) : UniqueFd();
+}
+
+}  // namespace
+
+SandboxNetwork::SandboxNetwork(const Executor& executor, const std::shared_ptr<const Spec>& spec,
+                               Parts parts)
+    : parts_(std::move(parts)),
+      services_(std::make_shared<Scope>(executor)),
+      egress_(std::make_shared<Egress>(executor, spec, parts_.audit)),
+      doorman_(*services_, *egress_),
+      names_(*services_, *egress_, parts_.scratch_directory, parts_.resumed),
+      relay_(*egress_, parts_.interceptor.get()),
+      ports_(*services_, *egress_, doorman_, relay_, inside_) {}
+
+SandboxNetwork::~SandboxNetwork() { egress_->scope().Close(); }
+
+void SandboxNetwork::Start(const std::shared_ptr<const Spec>& spec, Descriptors descriptors) {
+  services_->SetOwner(weak_from_this());
+  egress_->scope().SetOwner(weak_from_this());
+  if (parts_.interceptor) parts_.interceptor->Configure(spec, egress_);
+
+  UniqueFd user = TakeDescriptor(descriptors, kUserNamespace);
+  UniqueFd network = TakeDescriptor(descriptors, kNetworkNamespace);
+  bridges_ports_ = spec->private_network && user && network;
+  if (bridges_ports_) inside_ = Namespace(std::move(user), std::move(network));
+  if (UniqueFd reports = TakeDescriptor(descriptors, kSeccompNotifications)) {
+    ports_.RelyOnReports();
+    services_->Spawn(ServeListenReports(std::move(reports), [this] {
+      if (bridges_ports_) ports_.Publish();
+    }));
+  }
+  // Without the namespace, a listener meant for inside would open on the host.
+  if (parts_.resumed && bridges_ports_ == spec->private_network) ReopenMissing(descriptors);
+  for (auto& [name, listener] : descriptors) ServeListener(name, std::move(listener));
+  if (!bridges_ports_) return;
+  RedirectIpv6IfNeeded();
+  ports_.Forward();
+  if (parts_.resumed) ports_.Publish();
+}
+
+void SandboxNetwork::ReopenMissing(Descriptors& descriptors) {
+  for (const Listener& listener : egress_->spec().listeners) {
+    const auto address = Address::Parse(listener.address);
+    // Those that follow the policy are opened as they are when it changes.
+    const bool follows_policy =
+        listener.name.starts_with(kHostPortPrefix) || listener.name == kIpv6RelayListener;
+    if (!address || follows_policy || descriptors.contains(listener.name)) continue;
+    const int type = listener.kind == Listener::Kind::kUdp ? SOCK_DGRAM : SOCK_STREAM;
+    try {
+      descriptors.emplace(listener.name, inside_.Listen(*address, listener.port, type));
+    } catch (const std::system_error& error) {
+      egress_->journal().Refused(kUnreachableRule, listener.name, error.what());
+    }
+  }
+}
+
+void SandboxNetwork::ServeListener(const std::string& name, UniqueFd listener) {
+  if (name == kDnsListener) {
+    services_->Spawn(names_.ServeDatagrams(std::move(listener)));
+  } else if (name == kRelayListener || name == kIpv6RelayListener) {
+    (name == kRelayListener ? redirects_ipv4_ : redirects_ipv6_) = true;
+    doorman_.Serve(std::move(listener),
+                   [this](Socket client) { return ServeRedirected(std::move(client)); });
+  } else if (name == kProxyListener) {
+    doorman_.Serve(std::move(listener), [this](Socket client) {
+      return ServeProxyClient(std::move(client), *egress_, relay_);
+    });
+  } else if (name.starts_with(kHostPortPrefix)) {
+    ports_.AdoptForwarded(std::move(listener));
+  } else if (name.starts_with(kInterceptorPrefix) && parts_.interceptor) {
+    doorman_.Serve(std::move(listener), [this, name](Socket client) {
+      return parts_.interceptor->ServeListener(name, std::move(client));
+    });
+  }
+}
+
+Task<> SandboxNetwork::ServeRedirected(Socket client) {
+  const Endpoint original = OriginalDestination(client);
+  const Address address = AddressOf(original);
+  Destination destination{address.ToString(), original.port()};
+  if (original == client.local_endpoint()) {
+    co_await names_.ServeStream(std::move(client));
+    co_return;
+  }
+  if (NameTable::IsSynthetic(address)) {
+    // An address that was never given out is judged as any other address is.
+    destination.host = names_.NameOf(address).value_or(destination.host);
+  }
+  co_await relay_.Serve(std::move(client), destination);
+}
+
+void SandboxNetwork::RedirectIpv6IfNeeded() {
+  if (!redirects_ipv4_ || redirects_ipv6_ || !MayUseIpv6Addresses(egress_->spec())) return;
+  try {
+    ServeListener(kIpv6RelayListener, inside_.Listen(Loopback6(), kRelayPort, SOCK_STREAM));
+    for (const NetlinkBatch& batch : RedirectIpv6()) inside_.Send(batch);
+  } catch (const std::system_error& error) {
+    egress_->journal().Refused(kUnreachableRule, "IPv6 addresses", error.what());
+  }
+}
+
+void SandboxNetwork::Update(const std::shared_ptr<const Spec>& spec) {
+  if (stopped_) return;
+  egress_->SetSpec(spec);
+  if (parts_.interceptor) parts_.interceptor->Configure(spec, egress_);
+  if (!bridges_ports_) return;
+  RedirectIpv6IfNeeded();
+  ports_.Publish();
+  ports_.Forward();
+}
+
+void SandboxNetwork::StopServices() {
+  if (std::exchange(stopped_, true)) return;
+  services_->Close();
+  ports_.Unpublish();
+  names_.StopSaving();
+  if (parts_.interceptor) parts_.interceptor->Close();
+  egress_->journal().Flush();
+}
+
+void SandboxNetwork::Drain() {
+  StopServices();
+  egress_->scope().CloseAfter(kDrainLimit);
+}
+
+void SandboxNetwork::Close() {
+  StopServices();
+  egress_->scope().Close();
+}
+
+}  // namespace agentjail::net

@@ -1,0 +1,138 @@
+#include "daemon/network/splice.h"
+
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
+#include "base/error.h"
+#include "daemon/network/sockets.h"
+
+namespace agentjail::net {
+
+struct Side {
+  Socket socket;
+  int write_error = 0;
+  bool finished = false;  // All that it sent has been passed on.
+
+  int fd() { return socket.native_handle(); }
+
+  // A write that meets the reset uses up the error, and reads then end as if all were well.
+  // EPIPE means that the peer finished properly first.
+  bool WasReset() const { return write_error != 0 && write_error != EPIPE; }
+};
+
+namespace {
+
+constexpr int kChunkBytes = 256 * 1024;
+constexpr auto kLastBytesLimit = std::chrono::seconds(5);
+constexpr auto kLastBytesPoll = std::chrono::milliseconds(5);
+
+// One pipe serves every connection, and is empty between calls. A pipe for each would take four
+// more descriptors a connection, and would use up the user's allowance of pipe memory.
+class SharedPipe {
+ public:
+  SharedPipe() {
+    int ends[2];
+    Check(pipe2(ends, O_CLOEXEC | O_NONBLOCK), "pipe");
+    out_.reset(ends[0]);
+    in_.reset(ends[1]);
+    fcntl(in_.get(), F_SETPIPE_SZ, kChunkBytes);
+  }
+
+  // Returns as `recv` does. What `to` has no room for is left in `backlog`.
+  ssize_t Move(Side& from, Side& to, std::string& backlog) {
+    const ssize_t count =
+        splice(from.fd(), nullptr, in_.get(), nullptr, kChunkBytes, SPLICE_F_NONBLOCK);
+    for (ssize_t left = count; left > 0;) {
+      const ssize_t sent = splice(out_.get(), nullptr, to.fd(), nullptr, left, SPLICE_F_NONBLOCK);
+      if (sent <= 0) {
+        if (sent == -1 && errno != EAGAIN) to.write_error = errno;
+        backlog.resize(left);
+        // Bytes left here would reach another connection, perhaps another sandbox's.
+        if (read(out_.get(), backlog.data(), left) != left) std::abort();
+        break;
+      }
+      left -= sent;
+    }
+    return count;
+  }
+
+ private:
+  UniqueFd in_;
+  UniqueFd out_;
+};
+
+// Returns as `recv` does; `backlog` gets what is still to be sent.
+ssize_t CarryOnce(Side& from, Side& to, const UploadFilter& filter, std::string& backlog) {
+  if (!filter.rewrite) {
+    static thread_local SharedPipe pipe;
+    const ssize_t count = pipe.Move(from, to, backlog);
+    // splice stops at urgent data as if nothing followed, so only recv can tell the end.
+    if (count > 0 || (count == -1 && errno != EAGAIN)) return count;
+  }
+  char buffer[16384];
+  const ssize_t count = recv(from.fd(), buffer, sizeof buffer, MSG_DONTWAIT);
+  if (count > 0) backlog.assign(buffer, count);
+  if (count > 0 && filter.rewrite) backlog = filter.rewrite(backlog);
+  return count;
+}
+
+Task<> SendBacklog(Side& to, std::string_view backlog) {
+  try {
+    co_await SendAll(to.socket, backlog);
+    co_await Writable(to.socket);
+  } catch (const std::system_error& error) {
+    to.write_error = error.code().value();
+  }
+}
+
+bool HasBytesInFlight(Side& side) {
+  int count = 0;
+  return ioctl(side.fd(), SIOCOUTQ, &count) == 0 && count > 0 && !IsReady(side.fd(), 0);
+}
+
+// A reset discards unsent bytes, and a peer's last ones often say what went wrong.
+Task<> PassOnReset(Side& failed, Side& other) {
+  const auto deadline = Clock::now() + kLastBytesLimit;
+  while ((!failed.finished || HasBytesInFlight(other)) && Clock::now() < deadline) {
+    co_await Sleep(kLastBytesPoll);
+  }
+  throw boost::system::system_error(asio::error::connection_reset);
+}
+
+Task<> Carry(Side& from, Side& to, const UploadFilter& filter) {
+  if (filter.check_opening) co_await filter.check_opening(from.socket);
+  while (to.write_error == 0) {
+    co_await Readable(from.socket);
+    std::string backlog;
+    const ssize_t count = CarryOnce(from, to, filter, backlog);
+    if (count == -1 && errno == EAGAIN) continue;
+    if (count <= 0) {
+      from.finished = true;
+      if (count == -1 || from.WasReset()) co_await PassOnReset(from, to);
+      shutdown(to.fd(), SHUT_WR);
+      co_return;
+    }
+    if (!backlog.empty() && to.write_error == 0) co_await SendBacklog(to, backlog);
+  }
+  co_await PassOnReset(to, from);
+}
+
+}  // namespace
+
+Task<> Splice(Socket client, Socket server, UploadFilter filter) {
+  Side near{std::move(client)};
+  Side far{std::move(server)};
+  const UploadFilter none;
+  ResetOnClose(near.socket, true);
+  ResetOnClose(far.socket, true);
+  co_await Both(Carry(far, near, none), Carry(near, far, filter));
+  ResetOnClose(near.socket, false);
+  ResetOnClose(far.socket, false);
+}
+
+Task<> Splice(Socket client, Socket server) {
+  return Splice(std::move(client), std::move(server), UploadFilter());
+}
+
+}  // namespace agentjail::net
