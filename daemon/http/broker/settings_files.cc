@@ -182,6 +182,7 @@ std::string BrokerUrls(std::string_view text, std::vector<Credential>& credentia
     std::string rest = kept;
     for (const Credential& credential : credentials) {
       ReplaceEach(rest, ":" + credential.placeholder + "@", "@");
+      ReplaceEach(rest, credential.placeholder + "@", "");
     }
     const bool is_setting = kept.find('=') < kept.find("://");
     const bool named = is_setting && NamesSecret(Trim(kept.substr(0, kept.find('='))));

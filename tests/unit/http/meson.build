@@ -1,2 +1,2 @@
-sources = files('secrets_test.cc')
-uses = []
+sources = files('broker_test.cc', 'requests_test.cc', 'secrets_test.cc')
+uses = [daemon]
