@@ -1,1 +1,13 @@
-policy_sources += files()
+policy_sources += files(
+  'braces.cc',
+  'builtins.cc',
+  'expand.cc',
+  'interpreter.cc',
+  'parameter.cc',
+  'parse.cc',
+  'parse_compound.cc',
+  'parse_redirection.cc',
+  'parse_word.cc',
+  'scan.cc',
+  'variables.cc',
+)

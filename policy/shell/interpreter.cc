@@ -1,0 +1,279 @@
+#include "policy/shell/interpreter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/path.h"
+
+namespace agentjail::shell {
+namespace {
+
+constexpr size_t kBaseWork = size_t{4} << 20;
+constexpr size_t kWorkPerByte = 128;
+constexpr size_t kWorkPerCommand = 96;
+constexpr size_t kMaxDirectoryBytes = 4096;
+
+// No script can assign to this name.
+constexpr std::string_view kDirectoryVariable = " directory";
+
+bool IsNumber(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789.") == std::string_view::npos &&
+         text[0] != '.';
+}
+
+bool ReadsLines(const Command& condition) {
+  return std::ranges::any_of(condition.children, [](const Command& command) {
+    return !command.words.empty() && command.words[0].Plain() == "read";
+  });
+}
+
+}  // namespace
+
+Interpreter::Interpreter(World& world, std::string home, const std::string& directory)
+    : world_(world), home_(std::move(home)) {
+  variables_.Set(kDirectoryVariable, {{directory}});
+}
+
+void Interpreter::Run(const Script& script, size_t size) {
+  if (!script.error.empty()) world_.Notice(World::Hazard::kSyntaxError, {script.error});
+  for (const Keep keep : {Keep::kEveryBranch, Keep::kFirstBranch, Keep::kNoBranch}) {
+    keep_ = keep;
+    work_left_ = kBaseWork + size * kWorkPerByte;
+    const size_t mark = variables_.Mark();
+    Execute(script.commands, {});
+    while (!traps_.empty()) {
+      for (const Value& trap : std::exchange(traps_, {})) RunCode(trap, {});
+    }
+    if (!branches_differ_) return;
+    variables_.RollBack(mark);
+    functions_.clear();
+  }
+}
+
+Value Interpreter::RunCode(const Value& code, const Value& input) {
+  constexpr size_t kWorkPerParsedByte = 8;
+  Charge(code.text.size() * kWorkPerParsedByte);
+  const NestingGuard guard(depth_);
+  const Script& script = scripts_.emplace_back(Parse(code.text));
+  if (!script.error.empty()) world_.Notice(World::Hazard::kSyntaxError, {script.error});
+  const unsigned outer = std::exchange(code_origins_, code_origins_ | code.origins);
+  Value output = Execute(script.commands, input);
+  code_origins_ = outer;
+  return output;
+}
+
+Value Interpreter::RunWords(Words words, const Value& input) {
+  if (words.empty()) return {};
+  Charge(kWorkPerCommand + words.size());
+  const Value& name = words[0];
+  if (name.text.starts_with(kUnknown) && name.text.find('/') == std::string::npos) {
+    world_.Notice(World::Hazard::kUnknownCommand, {name.text, name.origins | code_origins_});
+  }
+  if (const auto function = functions_.find(name.text);
+      function != functions_.end() && !calls_.contains(function->second)) {
+    return CallFunction(*function->second, words, input);
+  } else if (function != functions_.end() && forks_ > calls_[function->second]) {
+    world_.Notice(World::Hazard::kForkBomb, name);
+  }
+  if (std::optional<Value> output = RunBuiltin(words, input)) return std::move(*output);
+  return world_.RunProgram(words, input);
+}
+
+void Interpreter::SetArguments(Words arguments) {
+  for (const Value& argument : arguments) Charge(sizeof(Value) + argument.text.size());
+  variables_.Set("@", {arguments.begin(), arguments.end()});
+}
+
+void Interpreter::SetVariable(std::string_view name, Value value) {
+  if (name != kDirectoryVariable) variables_.Set(name, {std::move(value)});
+}
+
+void Interpreter::ChangeDirectory(std::string_view path) {
+  std::string target = NormalizePath(JoinPath(directory(), path));
+  Charge(target.size());
+  if (target.size() > kMaxDirectoryBytes) return;  // No such directory can be entered.
+  SetVariable("OLDPWD", {directory()});
+  variables_.Set(kDirectoryVariable, {{std::move(target)}});
+}
+
+const std::string& Interpreter::directory() const {
+  return variables_.Find(kDirectoryVariable)->front().text;
+}
+
+void Interpreter::Charge(size_t units) {
+  if (units > work_left_) {
+    throw LimitExceeded("its loops and expansions grow far beyond its own size");
+  }
+  work_left_ -= units;
+}
+
+Value Interpreter::Execute(const Command& command, const Value& input) {
+  Charge(1);
+  std::optional<Value> redirected;
+  std::vector<std::pair<const Redirection*, Value>> writes;
+  for (const Redirection& redirection : command.redirections) {
+    if (redirection.kind == Redirection::Kind::kHereDocument ||
+        redirection.kind == Redirection::Kind::kHereString) {
+      redirected = ExpandWhole(*redirection.word, input);
+      continue;
+    }
+    Values targets;
+    Expand(*redirection.word, input, targets);
+    for (Value& target : targets) {
+      if (redirection.kind == Redirection::Kind::kRead) {
+        redirected = world_.ReadFile(target);
+      } else if (redirection.kind != Redirection::Kind::kDuplicate) {
+        // Now, in the directory that the command starts in.
+        target.text = JoinPath(directory(), target.text);
+        writes.emplace_back(&redirection, std::move(target));
+      }
+    }
+  }
+  Value output = ExecuteBare(command, redirected ? *redirected : input);
+  Charge(output.text.size());
+  for (const auto& [redirection, target] : writes) {
+    const Value content = redirection->descriptor == 1 ? std::exchange(output, {}) : Value{};
+    world_.WriteFile(target, content, redirection->kind == Redirection::Kind::kAppend);
+  }
+  return output;
+}
+
+Value Interpreter::ExecuteBare(const Command& command, const Value& input) {
+  if (command.kind == Command::Kind::kSimple) return ExecuteSimple(command, input);
+  const std::vector<Command>& children = command.children;
+  Value output;
+  switch (command.kind) {
+    case Command::Kind::kList:
+      for (const Command& child : children) {
+        const size_t mark = variables_.Mark();
+        const bool fallback = child.link == Command::Link::kOr;
+        Value printed = fallback ? ExecuteBranch(child, input, false) : Execute(child, input);
+        if (fallback && !output.text.empty()) printed.text.insert(0, "\n");
+        output += printed;
+        if (child.background) variables_.RollBack(mark);
+      }
+      return output;
+    case Command::Kind::kPipeline:
+      return ExecutePipeline(command, input);
+    case Command::Kind::kSubshell: {
+      const Subshell subshell(*this);
+      return Execute(children[0], input);
+    }
+    case Command::Kind::kIf:
+      for (size_t i = 0; i < children.size(); ++i) {
+        const bool condition = i % 2 == 0 && i + 1 < children.size();
+        output += condition ? Execute(children[i], input)
+                            : ExecuteBranch(children[i], input, /*first=*/i == 1);
+      }
+      return output;
+    case Command::Kind::kWhile:
+      return ExecuteWhile(command, input);
+    case Command::Kind::kFor:
+      return ExecuteFor(command, input);
+    case Command::Kind::kFunction:
+      functions_[command.name] = children.data();
+      return output;
+    default:
+      for (const Word& word : command.words) ExpandWhole(word, input);
+      for (const Command& arm : children) {
+        output += ExecuteBranch(arm, input, /*first=*/&arm == children.data());
+      }
+      return output;
+  }
+}
+
+Value Interpreter::ExecuteBranch(const Command& command, const Value& input, bool first) {
+  const NestingGuard guard(depth_);
+  const size_t mark = variables_.Mark();
+  Value output = Execute(command, input);
+  branches_differ_ |= variables_.Mark() != mark;
+  if (keep_ == Keep::kNoBranch || (keep_ == Keep::kFirstBranch && !first)) {
+    variables_.RollBack(mark);
+  }
+  return output;
+}
+
+Value Interpreter::ExecutePipeline(const Command& command, const Value& input) {
+  const bool outer = reads_pipe_;
+  ++forks_;
+  Value flow;
+  for (const Command& stage : command.children) {
+    const Subshell subshell(*this);
+    reads_pipe_ = &stage != command.children.data();
+    flow = Execute(stage, reads_pipe_ ? flow : input);
+  }
+  --forks_;
+  reads_pipe_ = outer;
+  return flow;
+}
+
+Value Interpreter::ExecuteWhile(const Command& command, const Value& input) {
+  const NestingGuard guard(depth_);
+  Value output;
+  const auto turn = [&](const Value& line) {
+    Execute(command.children[0], line);
+    output += Execute(command.children[1], line);
+  };
+  const Values lines = ReadsLines(command.children[0]) ? SplitValue(input, "\n") : Values();
+  for (const Value& line : lines) turn(line);
+  if (lines.empty()) turn(input);
+  return output;
+}
+
+Value Interpreter::ExecuteFor(const Command& command, const Value& input) {
+  const NestingGuard guard(depth_);
+  Values items;
+  for (const Word& word : command.words) Expand(word, input, items);
+  if (items.empty()) items.push_back(Value::Unknown());
+  Value output;
+  int numbers = 0;
+  for (Value& item : items) {
+    if (IsNumber(item.text) && ++numbers > 2) continue;  // One count is like another.
+    SetVariable(command.name, std::move(item));
+    output += Execute(command.children[0], input);
+  }
+  return output;
+}
+
+Value Interpreter::ExecuteSimple(const Command& command, const Value& input) {
+  const std::string_view name = command.words.empty() ? "" : command.words[0].Plain();
+  if (name == "export" || name == "declare" || name == "local" || name == "readonly" ||
+      name == "typeset") {
+    if (std::ranges::any_of(command.words, IsAssignment)) {
+      Declare(command, input);
+      return {};
+    }
+  }
+  Values words;
+  words.reserve(command.words.size());
+  for (const Word& word : command.words) Expand(word, input, words);
+  // An unset variable before a command, as in `$SUDO rm`, may well be nothing.
+  const auto is_unset = [](const Value& word) { return word.text == std::string(1, kUnset); };
+  words.erase(words.begin(), std::ranges::find_if_not(words, is_unset));
+
+  const size_t mark = variables_.Mark();
+  if (name != "read") {
+    for (const Word& assignment : command.assignments) Assign(assignment, input);
+  } else {
+    for (const Word& assignment : command.assignments) ExpandWhole(assignment, input);
+  }
+  // With no command, as in $(< file), the input is the output.
+  if (words.empty()) return command.assignments.empty() ? input : Value{};
+  const size_t assigned = variables_.Mark();
+  Value output = RunWords(words, input);
+  if (variables_.Mark() == assigned) variables_.RollBack(mark);
+  return output;
+}
+
+Value Interpreter::CallFunction(const Command& body, Words words, const Value& input) {
+  const NestingGuard guard(depth_);
+  const Values outer = Lookup("@").value_or(Values{{std::string(1, kUnset)}});
+  SetArguments(words.subspan(1));
+  calls_[&body] = forks_;
+  Value output = Execute(body, input);
+  calls_.erase(&body);
+  SetArguments(outer);
+  return output;
+}
+
+}  // namespace agentjail::shell
