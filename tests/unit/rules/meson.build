@@ -1,2 +1,13 @@
-sources = files()
-uses = []
+scene = declare_dependency(
+  link_with: static_library(
+    'rules_scene',
+    'scene.cc',
+    dependencies: unit_support,
+    override_options: ['optimization=0'],
+  ),
+  compile_args: '-DCASES_DIRECTORY="@0@"'.format(meson.current_source_dir() / 'cases'),
+)
+executable('rules_probe', 'probe.cc', dependencies: [scene, unit_support], build_by_default: false)
+
+sources = files('cases_test.cc')
+uses = [scene]

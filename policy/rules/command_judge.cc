@@ -1,0 +1,260 @@
+#include "policy/rules/command_judge.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "policy/rules/inline_code.h"
+
+namespace agentjail::rules {
+namespace {
+
+using shell::Value;
+
+Value JoinValues(shell::Words words) {
+  Value line;
+  for (const Value& word : words) {
+    if (&word != words.data()) line.text += ' ';
+    line += word;
+  }
+  return line;
+}
+
+// The command with its program's bare name. Messages and search patterns are left out on request.
+std::string CommandLine(const Arguments& command, bool with_text) {
+  std::vector<bool> is_text(command.words.size());
+  for (const Option& one : command.options) is_text[one.word] = one.role == Role::kText;
+  for (const Operand& one : command.operands) is_text[one.word] = one.role == Role::kText;
+  const std::string& program = command.words[0].text;
+  std::string line = program.substr(program.rfind('/') + 1);
+  for (size_t i = 1; i < command.words.size(); ++i) {
+    if (with_text || !is_text[i]) line.append(" ").append(command.words[i].text);
+  }
+  return line;
+}
+
+bool AsksForHelp(const Arguments& command) {
+  return command.rest.empty() && command.program->model != "echo" &&
+         std::ranges::any_of(command.options, [&](const Option& option) {
+           return option.name == "--help" || option.name == "-help" ||
+                  (option.name == "--version" && command.words.size() == 2);
+         });
+}
+
+Value Printed(const Arguments& command, const Value& content) {
+  switch (command.program->prints) {
+    case Output::kNothing:
+      return {};
+    case Output::kInput:
+      return content;
+    case Output::kDownload:
+      return Value::Unknown(shell::kDownload);
+    case Output::kEnvironment:
+      return Value::Unknown(command.OwnOperands().empty() ? shell::kEnvironment : 0U);
+    case Output::kOperands: {
+      Value list;
+      for (const Operand& operand : command.OwnOperands()) {
+        list += operand.value;
+        list.text += command.Has("-d") ? "\n" : std::string{'/', shell::kUnknown, '\n'};
+      }
+      return list.text.empty() ? Value::Unknown() : list;
+    }
+    default:
+      return Value::Unknown(content.origins);
+  }
+}
+
+}  // namespace
+
+void CommandJudge::Report(std::string_view action, std::string_view subject) {
+  findings_.Report({action, subject, command_, nullptr, in_container_});
+}
+
+Value CommandJudge::RunProgram(shell::Words words, const Value& input) {
+  const Arguments command = ParseArguments(findings_.rules().definitions().programs, words);
+  const std::string line = CommandLine(command, true);
+  shell_.Charge(line.size());
+  CheckBlockedCommands(command, line);
+  if (AsksForHelp(command)) return Value::Unknown();
+
+  const Arguments* outer = std::exchange(command_, &command);
+  Report("run", line);
+  std::optional<shell::Interpreter::Subshell> process;
+  if (command.program->model != "source") process.emplace(shell_);
+  ForEachArgument(command, [&](Role role, const Value& value) {
+    if (role == Role::kDirectory) shell_.ChangeDirectory(value.text);
+  });
+  std::optional<Value> from_file = RunWrittenFile(words, input);
+  Value output = from_file ? std::move(*from_file) : Perform(command, input);
+  if (line.find("agentjail") != std::string::npos) output.origins |= shell::kOwnProcess;
+  command_ = outer;
+  return output;
+}
+
+// A pattern may span a pipeline. It may reach into data, but only from the start of a command.
+void CommandJudge::CheckBlockedCommands(const Arguments& command, const std::string& line) {
+  constexpr size_t kLongestPipeline = 1024;
+  const Entries& blocked = findings_.spec().policy->blocked_commands;
+  if (blocked.empty()) return;
+  const bool wraps = !command.rest.empty() && command.rest_role != Role::kArguments;
+  const std::string bare = CommandLine(command, false);
+  const bool piped = shell_.reads_pipe() && pipeline_.size() < kLongestPipeline;
+  const std::string pipeline = piped ? pipeline_ + " | " + bare : bare;
+  if (!wraps) pipeline_ = pipeline;
+  const std::string as_written = JoinValues(command.words).text;
+  for (const Entry& entry : blocked) {
+    const RE2& pattern = findings_.rules().Compiled(entry.value);
+    const auto starts = [&](const std::string& text) {
+      return pattern.Match(text, 0, text.size(), RE2::ANCHOR_START, nullptr, 0);
+    };
+    if (starts(line) || starts(as_written) || RE2::PartialMatch(bare, pattern) ||
+        RE2::PartialMatch(pipeline, pattern)) {
+      Report("blocked-command", entry.value + " (" + entry.source + ")");
+    }
+  }
+}
+
+Value CommandJudge::Perform(const Arguments& command, const Value& input) {
+  const Program& program = *command.program;
+  if (!program.model.empty() && program.model != "source") return RunModel(command, input);
+
+  const Value content = ReadSources(command, input);
+  if (program.sends) Send({{}, content.origins | input.origins});
+  std::optional<Value> output = RunOwnCode(command, input);
+  if (!command.rest.empty() && command.rest_role != Role::kArguments) {
+    output = RunRest(command, input);
+  }
+  if (!output) output = Printed(command, content);
+  ChangeFiles(command, program.prints == Output::kNothing ? content : *output);
+  return std::move(*output);
+}
+
+Value CommandJudge::RunRest(const Arguments& command, const Value& input) {
+  if (command.rest_role == Role::kShellWords) {
+    return shell_.RunCode(JoinValues(command.rest), input);
+  }
+  shell::Words words = command.rest;
+  for (; !words.empty(); words = words.subspan(1)) {
+    const std::string& word = words[0].text;
+    const size_t length = shell::NameLength(word);
+    if (length > 0 && word[length] == '=') {
+      shell_.SetVariable(word.substr(0, length), {word.substr(length + 1), words[0].origins});
+    } else if (word != "-" && word != "--") {
+      break;
+    }
+  }
+  if (words.empty()) return Printed(command, input);
+  const bool outer = in_container_;
+  in_container_ |= command.rest_role == Role::kContainedCommand;
+  Value output = shell_.RunWords(words, input);
+  in_container_ = outer;
+  return output;
+}
+
+// Runs the code that a shell, an interpreter or a database client is given. Nothing if it has none.
+std::optional<Value> CommandJudge::RunOwnCode(const Arguments& command, const Value& input) {
+  const Language language = command.program->language;
+  const bool has_command = !command.rest.empty() && command.rest_role != Role::kArguments;
+  if (language == Language::kShell && !has_command) {
+    // After `sh -c CODE`, the first word is $0.
+    const bool named = command.Has("-c") && !command.rest.empty();
+    shell_.SetArguments(shell::Words(command.rest).subspan(named ? 1 : 0));
+  }
+  std::optional<Value> output;
+  bool from_input = language != Language::kNone && !has_command;
+  ForEachArgument(command, [&](Role role, const Value& value) {
+    if (role != Role::kCode && role != Role::kScript && role != Role::kShell) return;
+    if (role == Role::kScript && (value.text == "-" || value.text == "/dev/stdin")) return;
+    from_input = false;
+    // Loading a project's variables shows them to no one.
+    const Value code = role == Role::kScript ? Read("use", value, input) : value;
+    output = RunCode(role == Role::kShell ? Language::kShell : language, code, input);
+  });
+  if (!from_input || command.Has("--noexec") ||
+      (language == Language::kShell && command.Has("-n"))) {
+    return output;
+  }
+  if (language == Language::kShell && (input.origins & shell::kDownload) != 0) {
+    Report("pipe-download", command.name);
+  }
+  return RunCode(language, input, {});
+}
+
+Value CommandJudge::RunCode(Language language, const Value& code, const Value& input) {
+  if (language == Language::kShell) {
+    return command_->Has("-n") && command_->program->language == Language::kShell
+               ? Value{}
+               : shell_.RunCode(code, input);
+  }
+  shell_.Charge(code.text.size());
+  if (language == Language::kQuery) {
+    for (const std::string& statement : SplitStatements(code.text)) Report("query", statement);
+    return Value::Unknown();
+  }
+  if (code.text.starts_with(shell::kUnknown)) Notice(Hazard::kUnknownCommand, code);
+  Value output = Value::Unknown(input.origins);
+  for (const ScriptEffect& effect : FindScriptEffects(code.text, findings_.spec().home)) {
+    if (effect.action == "shell") {
+      const shell::Interpreter::Subshell process(shell_);
+      // A guess at a string's meaning is not worth a question about its syntax.
+      if (shell::Parse(effect.subject).error.empty()) shell_.RunCode({effect.subject}, {});
+    } else if (effect.action == "evaluate-input") {
+      Notice(Hazard::kUnknownCommand, input);
+    } else if (effect.action == "print-environment") {
+      output.origins |= shell::kEnvironment;
+    } else if (effect.subject.empty()) {
+      Report(effect.action, command_->name);
+    } else {
+      Touch(effect.action, effect.subject);
+    }
+  }
+  return output;
+}
+
+// Runs a program that the same command line wrote or downloaded.
+std::optional<Value> CommandJudge::RunWrittenFile(shell::Words words, const Value& input) {
+  if (written_.empty() || words[0].text.find('/') == std::string::npos) return std::nullopt;
+  const auto file = written_.find(Absolute(words[0].text));
+  if (file == written_.end()) return std::nullopt;
+  const Value code = file->second;
+  if (code.text.starts_with(shell::kUnknown)) {
+    Notice(Hazard::kUnknownCommand, code);
+    return std::nullopt;
+  }
+  const std::string_view first_line = std::string_view(code.text).substr(0, code.text.find('\n'));
+  if (first_line.starts_with("#!") && first_line.find("sh") == std::string_view::npos) {
+    return RunCode(Language::kScript, code, input);
+  }
+  shell_.SetArguments(words.subspan(1));
+  return shell_.RunCode(code, input);
+}
+
+void CommandJudge::Send(const Value& data) {
+  const std::string_view sender = command_ != nullptr ? std::string_view(command_->name) : "bash";
+  if ((data.origins & shell::kEnvironment) != 0) Report("send-environment", sender);
+  if ((data.origins & shell::kSecretFile) != 0) Report("send-secret", sender);
+}
+
+// Only paths are taken from the environment, so no secret can reach a reason.
+std::optional<std::string> CommandJudge::Inherited(std::string_view variable) {
+  const Spec& spec = findings_.spec();
+  const std::string_view value = Lookup(spec.launch_environment, variable);
+  if (value.starts_with('/') || (variable == "USER" && !value.empty())) return std::string(value);
+  if (variable == "TMPDIR") return "/tmp";
+  if (variable == "XDG_CONFIG_HOME") return spec.home + "/.config";
+  if (variable == "CLAUDE_PROJECT_DIR") return spec.project;
+  if (variable == "SHELL" || variable == "BASH") return "/bin/bash";
+  if (variable == "USER") return spec.home.substr(spec.home.rfind('/') + 1);
+  return std::nullopt;
+}
+
+void CommandJudge::Notice(Hazard hazard, const Value& detail) {
+  if (hazard == Hazard::kSyntaxError) return Report("syntax-error", detail.text);
+  if (hazard == Hazard::kForkBomb) return Report("fork-bomb", detail.text);
+  if ((detail.origins & shell::kDownload) != 0) Report("run-download", "");
+  if ((detail.origins & shell::kDecoded) != 0) Report("run-decoded", "");
+}
+
+}  // namespace agentjail::rules

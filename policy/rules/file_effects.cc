@@ -1,0 +1,135 @@
+#include <algorithm>
+
+#include "base/path.h"
+#include "policy/rules/command_judge.h"
+
+namespace agentjail::rules {
+namespace {
+
+bool IsSocketPath(std::string_view path) {
+  return path.starts_with("/dev/tcp/") || path.starts_with("/dev/udp/");
+}
+
+// Git's ways to say "everything here".
+bool IsWholePathspec(std::string_view pathspec) {
+  return pathspec == "." || pathspec == "./" || pathspec == "*" || pathspec == "./*" ||
+         pathspec == ":/" || pathspec == ":/*" || pathspec == ":(top)" || pathspec == ":";
+}
+
+}  // namespace
+
+std::string CommandJudge::Absolute(std::string_view path) const {
+  return NormalizePath(JoinPath(shell_.directory(), path));
+}
+
+Location CommandJudge::Touch(std::string_view action, std::string_view path) {
+  constexpr size_t kWorkPerPath = 128;
+  const std::string absolute = JoinPath(shell_.directory(), path);
+  shell_.Charge(kWorkPerPath + absolute.size() - path.size());
+  if (path.empty() || in_container_) return {};
+  Location location = findings_.ReportPath({.action = action, .command = command_}, absolute);
+  // With no kernel behind the hook, the policy's own `file.*` keys fall to it.
+  const Spec& spec = findings_.spec();
+  if (spec.tier == Tier::kNone &&
+      spec.files.Governing(location.path).path_class == PathClass::kPolicy) {
+    const bool reads = action == "use" || action.starts_with("read");
+    findings_.ApplySpec(absolute, location, reads ? Access::kRead : Access::kWrite);
+  }
+  return location;
+}
+
+shell::Value CommandJudge::Read(std::string_view action, const Value& path, const Value& input) {
+  if (path.text == "-" || path.text == "/dev/stdin") return input;
+  if (path.text == "/dev/null") return {};
+  const Location location = Touch(action, path.text);
+  const auto written = written_.empty() ? written_.end() : written_.find(Absolute(path.text));
+  Value content = written == written_.end() ? Value::Unknown() : written->second;
+  shell_.Charge(content.text.size());
+  const bool secret = (location.in & (kCredential | kSecretName)) != 0;
+  if (secret && action != "use" && (location.in & (kPublic | kTemporary)) == 0) {
+    content.origins |= shell::kSecretFile;
+  }
+  if (location.path.starts_with("/proc/") && location.path.ends_with("/environ")) {
+    content.origins |= shell::kEnvironment;
+  }
+  return content;
+}
+
+shell::Value CommandJudge::ReadFile(const Value& path) { return Read("read", path, {}); }
+
+void CommandJudge::WriteFile(const Value& path, const Value& content, bool append) {
+  if (path.text == "/dev/null" || path.text == "-") return;
+  if (IsSocketPath(path.text)) return Send(content);
+  Touch("write", path.text);
+  shell_.Charge(content.text.size());
+  Value& file = written_[Absolute(path.text)];
+  if (!append) file = {};
+  file += content;
+}
+
+// A request's field: "@file", "name=@file;type=x", "name=<file", "name@file", or text.
+shell::Value CommandJudge::ReadForm(const Value& field, const Value& input) {
+  std::string_view text = field.text;
+  const size_t mark = text.find_first_of("=@");
+  if (mark == std::string_view::npos || text.find_first_of("{\" /") < mark) return field;
+  text.remove_prefix(mark + (text[mark] == '=' ? 1 : 0));
+  if (!text.starts_with('@') && !text.starts_with('<')) return field;
+  text = text.substr(1, text.find(';') - 1);
+  return Read("read", {ExpandHome(text, findings_.spec().home)}, input);
+}
+
+void CommandJudge::Remove(std::string_view action, const Value& path) {
+  Touch(action, path.text);
+  std::string emptied = path.text;
+  if (std::erase(emptied, shell::kUnset) > 0) Touch("remove-if-empty", emptied);
+}
+
+// Whether `target` is a directory may depend on the script, so both readings are judged.
+void CommandJudge::Copy(const Arguments& command, const Value& target, Role role) {
+  WriteFile(target, {}, true);
+  for (const Operand& source : command.OwnOperands()) {
+    if (source.role == Role::kTarget || source.role == Role::kMirror) continue;
+    const auto written = written_.find(Absolute(source.value.text));
+    const Value content = written == written_.end() ? Value::Unknown() : written->second;
+    const std::string_view name = BaseName(source.value.text);
+    const std::string inside = JoinPath(target.text, name.empty() || name == "." ? "*" : name);
+    shell_.Charge(2 * target.text.size() + content.text.size());
+    written_[Absolute(target.text)] = content;
+    if (!inside.ends_with("/*")) WriteFile({inside}, content, false);
+    if (role == Role::kMirror) Remove("remove-tree", {inside});
+  }
+}
+
+// Returns what the program takes in: its files, or else its input.
+shell::Value CommandJudge::ReadSources(const Arguments& command, const Value& input) {
+  std::optional<Value> content;
+  ForEachArgument(command, [&](Role role, const Value& value) {
+    if (role == Role::kUse) Touch("use", value.text);
+    if (role != Role::kRead && role != Role::kReadTree && role != Role::kForm) return;
+    if (!content) content.emplace();
+    *content += role == Role::kForm   ? ReadForm(value, input)
+                : role == Role::kRead ? Read("read", value, input)
+                                      : Read("read-tree", value, input);
+  });
+  if (!content) return input;
+  // `rg PATTERN` searches its input if it has one.
+  if (!command.program->default_operand.empty()) content->origins |= input.origins;
+  return std::move(*content);
+}
+
+void CommandJudge::ChangeFiles(const Arguments& command, const Value& content) {
+  const bool appends = command.Has("-a");
+  ForEachArgument(command, [&](Role role, const Value& value) {
+    if (role == Role::kWrite) WriteFile(value, content, appends);
+    if (role == Role::kAlter) Touch("alter", value.text);
+    if (role == Role::kMove) Touch("move", value.text);
+    if (role == Role::kRemove) Remove("remove", value);
+    if (role == Role::kRemoveTree) Remove("remove-tree", value);
+    if (role == Role::kTarget || role == Role::kMirror) Copy(command, value, role);
+    if (role == Role::kDiscard) {
+      Touch("discard", IsWholePathspec(value.text) ? findings_.spec().project : value.text);
+    }
+  });
+}
+
+}  // namespace agentjail::rules
