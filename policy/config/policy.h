@@ -130,6 +130,7 @@ struct Policy {
   Entries blocked_commands;  // `commands.extra_block`: RE2 patterns.
   Entries blocked_web;       // `web.blocked`.
   Entries disabled_rules;
+  Entries enabled_rules;                      // Opt-in rules that are on.
   std::optional<Entries> permish_safe_flags;  // `permish.safe_flags`; unset for the default.
   std::map<std::string, std::vector<std::string>> outside;  // `subprocesses.outside`.
   bool monitor = false;                                     // `enforcement: monitor`.
