@@ -60,7 +60,12 @@ class AuditLog : public AuditSink {
     int64_t time = 0;
   };
 
+  // These two need `writer_mutex_`.
+  AuditWriter& Writer();
+  void SetAside(const std::string& cause);
+
   void Append(std::vector<StoredRow>& rows);
+  v1::AuditPage ReadOnce(const v1::AuditQuery& query);
   bool Drain();
   void Maintain();
   void Run();
@@ -82,6 +87,7 @@ class AuditLog : public AuditSink {
   int64_t dropped_ = 0;
   int64_t appends_ = 0;
   size_t growth_ = 0;  // Bytes written since the last maintenance.
+  bool maintenance_due_ = false;
   std::string failure_;
   bool stopping_ = false;
   std::thread thread_;

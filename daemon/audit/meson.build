@@ -1,1 +1,8 @@
-daemon_sources += files()
+daemon_sources += files(
+  'audit_log.cc',
+  'audit_reader.cc',
+  'audit_writer.cc',
+  'database.cc',
+  'digest.cc',
+  'stored_row.cc',
+)

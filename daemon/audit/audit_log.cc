@@ -1,0 +1,282 @@
+#include "daemon/audit/audit_log.h"
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "daemon/audit/audit_reader.h"
+#include "daemon/audit/audit_writer.h"
+
+namespace agentjail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kMaxQueuedRows = 20000;
+constexpr size_t kMaxQueuedBytes = 96 << 20;
+constexpr size_t kBatchRows = 32;  // A hook's row waits for at most one batch.
+constexpr size_t kBatchBytes = 256 << 10;
+constexpr size_t kCommitBytes = 8 << 10;  // What any commit adds to the write-ahead log.
+constexpr size_t kMaintenanceBytes = 8 << 20;
+constexpr char kSetAsideSuffix[] = ".corrupt-";
+
+size_t SizeOf(const AuditEvent& event) {
+  size_t size = event.subject.size() + event.reason.size();
+  for (const auto& [name, value] : event.details) size += value.size();
+  return size + event.request_body.size() + event.response_body.size();
+}
+
+void DropBodies(AuditEvent& event, const char* why) {
+  if (event.request_body.empty() && event.response_body.empty()) return;
+  std::string().swap(event.request_body);
+  std::string().swap(event.response_body);
+  event.details["bodies"] = std::string("not stored: ") + why;
+}
+
+StoredRow RowAboutTheLog(const char* rule, std::string subject, std::string reason) {
+  return ToStoredRow(
+      {.kind = "file", .rule = rule, .subject = std::move(subject), .reason = std::move(reason)},
+      AuditTimeNow());
+}
+
+}  // namespace
+
+AuditLog::AuditLog(std::string path) : path_(std::move(path)) {
+  try {
+    Writer();
+  } catch (const DatabaseError& error) {
+    if (error.corrupt()) SetAside(error.what());
+    // A lock or a full disk passes; until then each Record fails and says so.
+    if (!error.corrupt() && error.code() != SQLITE_BUSY && error.code() != SQLITE_FULL) throw;
+  }
+  thread_ = std::thread([this] { Run(); });
+}
+
+AuditLog::~AuditLog() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  work_.notify_all();
+  thread_.join();
+  while (Drain()) {
+  }
+  if (writer_) writer_->CheckpointOnClose();
+}
+
+AuditWriter& AuditLog::Writer() {
+  if (writer_ && writer_->FileHasMoved()) writer_.reset();
+  if (!writer_) writer_ = std::make_unique<AuditWriter>(path_);
+  return *writer_;
+}
+
+void AuditLog::SetAside(const std::string& cause) {
+  writer_.reset();
+  const std::string aside = path_ + kSetAsideSuffix + std::to_string(AuditTimeNow());
+  for (const char* suffix : {"-wal", "-shm", ""}) {
+    if (rename((path_ + suffix).c_str(), (aside + suffix).c_str()) == -1 && errno != ENOENT) {
+      ThrowErrno("set aside", path_ + suffix);
+    }
+  }
+  StoredRow first = RowAboutTheLog("audit/set-aside", aside, cause);
+  Writer().Append({&first, 1});
+}
+
+void AuditLog::Append(std::vector<StoredRow>& rows) {
+  try {
+    const std::lock_guard lock(writer_mutex_);
+    try {
+      Writer().Append(rows);
+    } catch (const DatabaseError& error) {
+      if (!error.corrupt()) throw;
+      SetAside(error.what());
+      Writer().Append(rows);
+    }
+  } catch (const std::exception& error) {
+    const std::lock_guard lock(mutex_);
+    failure_ = error.what();
+    throw;
+  }
+  const std::lock_guard lock(mutex_);
+  failure_.clear();
+  ++appends_;
+  growth_ += kCommitBytes;
+  for (const StoredRow& row : rows) {
+    growth_ += row.subject.size() + row.details.size() + row.request.size() + row.response.size();
+  }
+  appended_.notify_all();
+  if (growth_ < kMaintenanceBytes) return;
+  growth_ = 0;
+  maintenance_due_ = true;
+  work_.notify_one();
+}
+
+void AuditLog::Record(AuditEvent event) {
+  std::vector<StoredRow> rows;
+  rows.push_back(ToStoredRow(event, AuditTimeNow()));
+  Append(rows);
+}
+
+void AuditLog::RecordSoon(AuditEvent event) {
+  const std::lock_guard lock(mutex_);
+  if (queued_bytes_ + SizeOf(event) > kMaxQueuedBytes) DropBodies(event, "the log fell behind");
+  if (queue_.size() >= kMaxQueuedRows || queued_bytes_ > kMaxQueuedBytes + kBatchBytes) {
+    ++dropped_;
+    return;
+  }
+  queued_bytes_ += SizeOf(event);
+  queue_.push_back({std::move(event), AuditTimeNow()});
+  work_.notify_one();
+}
+
+// Writes one batch, and returns whether it did. What cannot be written goes back on the queue.
+bool AuditLog::Drain() {
+  const std::lock_guard draining(drain_mutex_);
+  std::unique_lock lock(mutex_);
+  std::vector<Queued> batch;
+  size_t bytes = 0;
+  for (; !queue_.empty() && batch.size() < kBatchRows && bytes < kBatchBytes; queue_.pop_front()) {
+    bytes += SizeOf(queue_.front().event);
+    batch.push_back(std::move(queue_.front()));
+  }
+  if (batch.empty()) return false;
+  queued_bytes_ -= bytes;
+  const int64_t dropped = std::exchange(dropped_, 0);
+  lock.unlock();
+
+  bool locked = false;
+  try {
+    std::vector<StoredRow> rows(batch.size());
+    std::ranges::transform(batch, rows.begin(),
+                           [](const Queued& row) { return ToStoredRow(row.event, row.time); });
+    if (dropped > 0) {
+      rows.push_back(RowAboutTheLog("audit/dropped", std::to_string(dropped) + " rows were dropped",
+                                    "they came faster than they could be written"));
+    }
+    Append(rows);
+    return true;
+  } catch (const std::exception& error) {
+    const auto* from_database = dynamic_cast<const DatabaseError*>(&error);
+    locked = from_database != nullptr && from_database->code() == SQLITE_BUSY;
+  }
+  lock.lock();
+  dropped_ += dropped;
+  for (auto row = batch.rbegin(); row != batch.rend(); ++row) {
+    if (!locked) DropBodies(row->event, "the disk was full or failing");
+    queued_bytes_ += SizeOf(row->event);
+    queue_.push_front(std::move(*row));
+  }
+  return false;
+}
+
+v1::AuditPage AuditLog::ReadOnce(const v1::AuditQuery& query) {
+  size_t batches = 0;
+  {
+    const std::lock_guard lock(mutex_);
+    batches = queue_.size() + 1;  // Rows that arrive meanwhile must not keep a reader waiting.
+  }
+  while (batches-- > 0 && Drain()) {
+  }
+  try {
+    {
+      const std::lock_guard lock(writer_mutex_);
+      Writer();
+    }
+    Database database(path_);
+    return ReadAuditPage(database, query);
+  } catch (const DatabaseError& error) {
+    if (!error.corrupt()) throw;
+    const std::lock_guard lock(writer_mutex_);
+    SetAside(error.what());
+    throw UserError(std::string(error.what()) + "; it was set aside, and a new log has begun");
+  }
+}
+
+v1::AuditPage AuditLog::Read(const v1::AuditQuery& query) {
+  std::unique_lock lock(mutex_);
+  const int64_t seen = appends_;
+  lock.unlock();
+  v1::AuditPage page = ReadOnce(query);
+  if (!query.wait() || !page.rows().empty()) return page;
+  lock.lock();
+  appended_.wait_for(lock, 500ms, [&] { return appends_ != seen; });
+  return page;
+}
+
+v1::AuditVerification AuditLog::Verify() {
+  v1::AuditQuery newest;
+  newest.set_latest(1);
+  ReadOnce(newest);
+  Database database(path_);
+  return VerifyAuditChain(database);
+}
+
+std::vector<std::string> AuditLog::Problems() {
+  std::vector<std::string> problems;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(ParentOf(path_), ignored)) {
+    const std::string file = entry.path();
+    if (file.starts_with(path_ + kSetAsideSuffix) && std::isdigit(file.back()) != 0) {
+      problems.push_back("a corrupt audit log was set aside as " + file +
+                         "; recover or remove it when you like");
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  if (!failure_.empty()) problems.push_back(failure_);
+  return problems;
+}
+
+void AuditLog::SetRetention(RetentionSource source) {
+  const std::scoped_lock lock(retention_mutex_, mutex_);
+  retention_ = std::move(source);
+  maintenance_due_ = retention_ != nullptr;
+  work_.notify_one();
+}
+
+void AuditLog::Prune(const Retention& retention) {
+  const int64_t oldest = AuditTimeNow() - std::chrono::microseconds(retention.max_age).count();
+  while (true) {
+    {
+      const std::lock_guard lock(writer_mutex_);
+      if (Writer().PruneSome(oldest, retention.max_bytes) == 0) return;
+    }
+    Drain();
+    std::unique_lock lock(mutex_);  // The pause lets waiting hooks write.
+    if (work_.wait_for(lock, 1ms, [this] { return stopping_; })) return;
+  }
+}
+
+void AuditLog::Maintain() {
+  try {
+    std::unique_lock lock(retention_mutex_);
+    const auto retention = retention_ ? retention_() : std::nullopt;
+    lock.unlock();
+    if (retention) Prune(*retention);
+    Database(path_).Execute("PRAGMA wal_checkpoint(PASSIVE)");
+  } catch (const std::exception& error) {
+    const std::lock_guard lock(mutex_);
+    failure_ = error.what();
+  }
+}
+
+void AuditLog::Run() {
+  std::unique_lock lock(mutex_);
+  auto next_maintenance = std::chrono::steady_clock::now() + 1h;
+  while (true) {
+    work_.wait_until(lock, next_maintenance,
+                     [this] { return stopping_ || maintenance_due_ || !queue_.empty(); });
+    if (stopping_) return;
+    const auto now = std::chrono::steady_clock::now();
+    const bool maintain = std::exchange(maintenance_due_, false) || now >= next_maintenance;
+    if (maintain) next_maintenance = now + 1h;
+    lock.unlock();
+    const bool wrote = Drain();
+    if (maintain) Maintain();
+    lock.lock();
+    if (!wrote && !queue_.empty() && !failure_.empty()) {
+      work_.wait_for(lock, 1s, [this] { return stopping_; });
+    }
+  }
+}
+
+}  // namespace agentjail

@@ -1,0 +1,155 @@
+#include "daemon/audit/audit_reader.h"
+
+#include <variant>
+#include <vector>
+
+#include "base/text.h"
+#include "daemon/audit/stored_row.h"
+
+namespace agentjail {
+namespace {
+
+constexpr int kPageRows = 1000;
+constexpr size_t kPageBytes = 1 << 20;
+constexpr char kSelectRows[] =
+    "SELECT id, time, session, kind, verdict, rule, subject, reason, details, body_hash, hash"
+    " FROM events";
+constexpr int kHashColumn = 10;
+
+// A query's conditions. Its values reach SQLite as parameters, never as SQL.
+class RowFilter {
+ public:
+  explicit RowFilter(const v1::AuditQuery& query) {
+    if (query.id() != 0) Add("id = ?", query.id());
+    if (query.since() != 0) Add("time >= ?", query.since());
+    if (query.until() != 0) Add("time < ?", query.until());
+    AddAnyOf("kind", query.kinds());
+    AddAnyOf("verdict", query.verdicts());
+    if (!query.session().empty()) Add("instr(session, ?) = 1", query.session());
+    if (!query.rule().empty()) Add("rule GLOB ?", query.rule());
+    if (!query.tool().empty()) Add("lower(details ->> 'tool') = lower(?)", query.tool());
+    if (!query.text().empty()) {
+      Add("instr(lower(subject || char(10) || reason), lower(?))", query.text());
+    }
+  }
+
+  // `after` is the first parameter, and the filter's own follow.
+  Statement Prepare(Database& database, const std::string& before_where, int64_t after,
+                    const std::string& after_where) const {
+    Statement statement(database, before_where + " WHERE id > ?" + sql_ + after_where);
+    statement.Bind(after);
+    for (const auto& parameter : parameters_) {
+      std::visit([&](const auto& value) { statement.Bind(value); }, parameter);
+    }
+    return statement;
+  }
+
+ private:
+  using Parameter = std::variant<int64_t, std::string_view>;
+
+  void Add(const std::string& condition, Parameter parameter) {
+    sql_ += " AND " + condition;
+    parameters_.push_back(parameter);
+  }
+
+  void AddAnyOf(const std::string& column, const auto& values) {
+    if (values.empty()) return;
+    sql_ +=
+        " AND " + column + " IN (" + Join(std::vector<std::string>(values.size(), "?"), ",") + ")";
+    for (const std::string& value : values) parameters_.emplace_back(value);
+  }
+
+  std::string sql_;
+  std::vector<Parameter> parameters_;
+};
+
+StoredRow RowAt(const Statement& rows) {
+  return {rows.Integer(0), rows.Integer(1), rows.Bytes(2), rows.Bytes(3), rows.Bytes(4),
+          rows.Bytes(5),   rows.Bytes(6),   rows.Bytes(7), rows.Bytes(8), rows.Bytes(9)};
+}
+
+void LoadBodies(Database& database, StoredRow& row) {
+  if (row.body_hash.empty()) return;
+  Statement bodies(database, "SELECT request, response FROM bodies WHERE id = ?");
+  if (!bodies.Bind(row.id).Step()) return;
+  row.request = bodies.Bytes(0);
+  row.response = bodies.Bytes(1);
+}
+
+v1::AuditRow ToMessage(const StoredRow& row) {
+  v1::AuditRow message;
+  message.set_id(row.id);
+  message.set_time(row.time);
+  message.set_session(row.session);
+  message.set_kind(row.kind);
+  message.set_verdict(row.verdict);
+  message.set_rule(row.rule);
+  message.set_subject(row.subject);
+  message.set_reason(row.reason);
+  message.set_details(row.details);
+  message.set_has_bodies(!row.body_hash.empty());
+  message.set_request_body(InflateBody(row.request));
+  message.set_response_body(InflateBody(row.response));
+  return message;
+}
+
+}  // namespace
+
+v1::AuditPage ReadAuditPage(Database& database, const v1::AuditQuery& query) {
+  database.Execute("BEGIN");  // One snapshot, until the connection closes.
+  const RowFilter filter(query);
+  const int64_t newest = database.Integer(
+      "SELECT max(ifnull((SELECT max(id) FROM events), 0), ifnull((SELECT id FROM pruned), 0))");
+  // A reader that is ahead of the file was following one that has since been set aside.
+  int64_t after = query.after_id() > newest ? 0 : query.after_id();
+  if (query.latest() > 0) {
+    Statement before = filter.Prepare(database, "SELECT id FROM events", after,
+                                      " ORDER BY id DESC LIMIT 1 OFFSET ?");
+    if (before.Bind(int64_t{query.latest()} - 1).Step()) after = before.Integer(0) - 1;
+  }
+  v1::AuditPage page;
+  page.set_last_id(newest);
+  Statement rows = filter.Prepare(database, kSelectRows, after, " ORDER BY id");
+  for (size_t bytes = 0; !page.more() && rows.Step();) {
+    StoredRow row = RowAt(rows);
+    if (query.id() != 0) LoadBodies(database, row);
+    *page.add_rows() = ToMessage(row);
+    bytes += row.subject.size() + row.reason.size() + row.details.size();
+    page.set_more(page.rows_size() == kPageRows || bytes > kPageBytes);
+    if (page.more()) page.set_last_id(row.id);
+  }
+  return page;
+}
+
+v1::AuditVerification VerifyAuditChain(Database& database) {
+  database.Execute("BEGIN");
+  v1::AuditVerification result;
+  const auto broken = [&](int64_t id, const std::string& problem) {
+    result.set_bad_row(id);
+    result.set_problem("row " + std::to_string(id) + " " + problem);
+    return result;
+  };
+  Statement anchor(database, "SELECT id, hash FROM pruned");
+  const bool anchored = anchor.Step();
+  int64_t id = anchored ? anchor.Integer(0) : 0;
+  std::string hash = anchored ? anchor.Bytes(1) : "";
+  result.set_pruned(id);
+
+  Statement rows(database, std::string(kSelectRows) + " ORDER BY id");
+  while (rows.Step()) {
+    StoredRow row = RowAt(rows);
+    if (row.id <= id) return broken(row.id, "was added or moved");
+    if (row.id != ++id) return broken(id, "was removed or moved");
+    hash = ChainHash(hash, row);
+    if (hash != rows.Bytes(kHashColumn)) return broken(id, "was edited or moved");
+    LoadBodies(database, row);
+    if (BodyHash(row) != row.body_hash) return broken(id, "had its bodies edited or removed");
+    result.set_rows(result.rows() + 1);
+  }
+  if (database.Integer("SELECT seq FROM sqlite_sequence") > id)
+    return broken(id + 1, "was removed");
+  result.set_head(ToHex(hash));
+  return result;
+}
+
+}  // namespace agentjail

@@ -1,0 +1,151 @@
+#include "daemon/audit/audit_writer.h"
+
+#include <fcntl.h>
+
+#include <array>
+
+#include "base/error.h"
+#include "base/unique_fd.h"
+
+namespace agentjail {
+namespace {
+
+// `PRAGMA user_version` counts those that have run. Add to the end; never edit one.
+constexpr std::array kMigrations = {
+    // AUTOINCREMENT remembers the highest ID, which shows when the newest rows were removed.
+    // `pruned` has one row: the last one that retention removed, where the chain now starts.
+    R"(CREATE TABLE events (
+         id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, session TEXT NOT NULL,
+         kind TEXT NOT NULL, verdict TEXT NOT NULL, rule TEXT NOT NULL, subject TEXT NOT NULL,
+         reason TEXT NOT NULL, details TEXT NOT NULL, body_hash BLOB NOT NULL, hash BLOB NOT NULL);
+       CREATE TABLE bodies (id INTEGER PRIMARY KEY, request BLOB NOT NULL, response BLOB NOT NULL);
+       CREATE TABLE pruned (id INTEGER NOT NULL, hash BLOB NOT NULL);
+       INSERT INTO pruned VALUES (0, x'');)",
+};
+
+constexpr int kPruneBatchRows = 500;
+constexpr int64_t kPruneBatchBytes = 4 << 20;
+
+void Migrate(Database& database, const std::string& path) {
+  const auto latest = static_cast<int64_t>(kMigrations.size());
+  if (database.Integer("PRAGMA user_version") == latest) return;
+  Transaction transaction(database);
+  const int64_t version = database.Integer("PRAGMA user_version");
+  if (version > latest || version < 0) {
+    throw UserError(path + " was written by a newer agentjail; upgrade, or move the file away");
+  }
+  for (int64_t next = version; next < latest; ++next) database.Execute(kMigrations.at(next));
+  database.Execute(("PRAGMA user_version = " + std::to_string(latest)).c_str());
+  transaction.Commit();
+}
+
+void CreatePrivateFile(const std::string& path) {
+  // SQLite would make it readable by all. An existing file must not be opened: closing a
+  // descriptor drops the locks that SQLite holds on it.
+  const UniqueFd fresh(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!fresh && errno != EEXIST) ThrowErrno("create", path);
+}
+
+Database OpenMigrated(const std::string& path) {
+  CreatePrivateFile(path);
+  Database database(path);
+  if (database.Integer("PRAGMA page_count") == 0) {
+    database.Execute("PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL");
+  }
+  database.Execute("PRAGMA journal_mode = WAL");
+  Migrate(database, path);
+  // A commit survives the daemon's death without a sync. Checkpoints do sync, so the log's own
+  // thread runs them; the automatic one is for when it falls behind.
+  database.Execute(
+      "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000;"
+      "PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -512; PRAGMA secure_delete = "
+      "FAST");
+  return database;
+}
+
+}  // namespace
+
+AuditWriter::AuditWriter(const std::string& path)
+    : database_(OpenMigrated(path)),
+      insert_event_(database_,
+                    "INSERT INTO events (id, time, session, kind, verdict, rule, subject, reason,"
+                    " details, body_hash, hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+      insert_bodies_(database_, "REPLACE INTO bodies (id, request, response) VALUES (?, ?, ?)") {
+  ReadHead();
+}
+
+void AuditWriter::ReadHead() {
+  Statement newest(database_, "SELECT id, hash FROM events ORDER BY id DESC LIMIT 1");
+  Statement pruned(database_, "SELECT id, hash FROM pruned");
+  for (Statement* head : {&pruned, &newest}) {
+    if (!head->Step()) continue;
+    last_id_ = head->Integer(0);
+    last_hash_ = head->Bytes(1);
+  }
+  last_id_ = std::max(last_id_, database_.Integer("SELECT seq FROM sqlite_sequence"));
+}
+
+void AuditWriter::Append(std::span<StoredRow> rows) {
+  try {
+    Insert(rows);
+  } catch (const DatabaseError& error) {
+    if (error.code() != SQLITE_CONSTRAINT) throw;
+    ReadHead();  // Another daemon wrote the last rows, as it handed over.
+    Insert(rows);
+  }
+}
+
+void AuditWriter::Insert(std::span<StoredRow> rows) {
+  std::optional<Transaction> transaction;
+  if (rows.size() != 1 || !rows[0].body_hash.empty()) transaction.emplace(database_);
+  int64_t id = last_id_;
+  std::string hash = last_hash_;
+  for (StoredRow& row : rows) {
+    row.id = ++id;
+    hash = ChainHash(hash, row);
+    insert_event_.Bind(row.id).Bind(row.time).Bind(row.session).Bind(row.kind).Bind(row.verdict);
+    insert_event_.Bind(row.rule).Bind(row.subject).Bind(row.reason).Bind(row.details);
+    insert_event_.BindBlob(row.body_hash).BindBlob(hash).Step();
+    if (row.body_hash.empty()) continue;
+    insert_bodies_.Bind(row.id).BindBlob(row.request).BindBlob(row.response).Step();
+  }
+  if (transaction) transaction->Commit();
+  last_id_ = id;
+  last_hash_ = std::move(hash);
+}
+
+int64_t AuditWriter::PruneSome(int64_t oldest_time, int64_t max_bytes) {
+  const int64_t pages =
+      database_.Integer("PRAGMA page_count") - database_.Integer("PRAGMA freelist_count");
+  const int64_t excess = pages * database_.Integer("PRAGMA page_size") - max_bytes;
+  int64_t count = 0;
+  int64_t last = 0;
+  {
+    Statement oldest(database_,
+                     "SELECT id, time, 100 + length(subject) + length(reason) + length(details) +"
+                     " ifnull(length(request) + length(response), 0)"
+                     " FROM events LEFT JOIN bodies USING (id) ORDER BY id");
+    for (int64_t bytes = 0; count < kPruneBatchRows && bytes < kPruneBatchBytes && oldest.Step();
+         ++count) {
+      if (bytes >= excess && oldest.Integer(1) >= oldest_time) break;
+      last = oldest.Integer(0);
+      bytes += oldest.Integer(2);
+    }
+  }
+  if (count == 0) return 0;
+  Transaction transaction(database_);
+  for (const char* sql :
+       {"UPDATE pruned SET id = ?1, hash = (SELECT hash FROM events WHERE id = ?1)",
+        "DELETE FROM events WHERE id <= ?", "DELETE FROM bodies WHERE id <= ?"}) {
+    Statement(database_, sql).Bind(last).Step();
+  }
+  database_.Execute("PRAGMA incremental_vacuum");
+  transaction.Commit();
+  return count;
+}
+
+void AuditWriter::CheckpointOnClose() {
+  sqlite3_db_config(database_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
+}
+
+}  // namespace agentjail
