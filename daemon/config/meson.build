@@ -1,1 +1,10 @@
-daemon_sources += files()
+daemon_sources += files(
+  'file_watcher.cc',
+  'https_get.cc',
+  'inputs.cc',
+  'policy_fetcher.cc',
+  'policy_store.cc',
+  'signed_policy.cc',
+  'sources.cc',
+  'trust.cc',
+)

@@ -12,6 +12,7 @@
 namespace agentjail {
 
 class AuditSink;
+struct PolicySources;
 
 namespace v1 {
 class Context;
@@ -39,6 +40,12 @@ class PolicyStore {
 
   // What is wrong with the user's or the managed policy, or with one that a sandbox is using.
   std::vector<std::string> Errors();
+
+  // Which policy servers did not answer when last asked.
+  std::vector<std::string> FetchFailures();
+
+  // The layers behind Load, read afresh.
+  PolicySources Sources(const v1::Context& context, const std::string& project);
 
  private:
   class Cache;
