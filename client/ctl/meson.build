@@ -1,0 +1,17 @@
+ctl_sources = files(
+  'audit.cc',
+  'command_line.cc',
+  'control_client.cc',
+  'doctor.cc',
+  'main.cc',
+  'output.cc',
+  'policy.cc',
+  'settings_view.cc',
+  'status.cc',
+  'terminal.cc',
+  'times.cc',
+  'trust.cc',
+  'why.cc',
+)
+ctl_dependencies = [client_rpc, stubs, json, dependency('CLI11')]
+executable('agentjailctl', ctl_sources, dependencies: ctl_dependencies, install: true)

@@ -1,1 +1,8 @@
-daemon_sources += files()
+daemon_sources += files(
+  'control_service.cc',
+  'describe_policy.cc',
+  'edit_policy.cc',
+  'plan_edits.cc',
+  'trust_handler.cc',
+  'why.cc',
+)

@@ -1,0 +1,105 @@
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "daemon/control/handlers.h"
+#include "daemon/network/registry.h"
+#include "daemon/sandbox/sandboxes.h"
+#include "policy/config/settings.h"
+#include "policy/files/judge_path.h"
+#include "policy/network/host_pattern.h"
+#include "policy/network/judge_host.h"
+#include "policy/rules/judge.h"
+
+namespace agentjail {
+namespace {
+
+v1::WhyReply WhyPath(const Spec& spec, const Host& host, const std::string& subject,
+                     Access wanted) {
+  const std::string path = JoinPath(spec.directory, ExpandHome(subject, spec.home));
+  const PathVerdict verdict = JudgePath(spec, host, path, wanted);
+  v1::WhyReply reply;
+  reply.set_verdict(verdict.allowed ? "allow" : "deny");
+  reply.set_subject(verdict.path);
+  reply.set_rule(std::string(RuleId(verdict.rule)));
+  reply.set_source(verdict.rule.source);
+  reply.set_reason(verdict.reason);
+  reply.set_remedy(verdict.remedy);
+  return reply;
+}
+
+v1::WhyReply WhyHost(Spec spec, const std::string& subject) {
+  const bool url = subject.find("://") != std::string::npos;
+  const HostPort target =
+      (url ? HostOfUrl(subject) : ParseHostPort(Trim(subject))).value_or(HostPort{subject});
+  HostVerdict verdict = JudgeHost(spec, target.host, target.port);
+  if (verdict.rule == kHostUnlistedRule && UsesRegistryHosts(spec)) {
+    spec.registry_hosts = AskRegistryHosts(spec);
+    verdict = JudgeHost(spec, target.host, target.port);
+  }
+  const bool asks = verdict.rule == kHostUnlistedRule && spec.policy->network.ask_unlisted;
+  const auto setting = spec.policy->settings->all().find(verdict.source);
+  v1::WhyReply reply;
+  reply.set_verdict(verdict.allowed ? "allow" : asks ? "ask" : "deny");
+  reply.set_subject(FormatHostPort(target.host, target.port));
+  reply.set_rule(verdict.rule);
+  reply.set_source(setting == spec.policy->settings->all().end() ? verdict.source
+                                                                 : setting->second.source);
+  reply.set_reason(verdict.reason + (verdict.monitored ? ", but monitor mode lets it pass" : ""));
+  reply.set_remedy(verdict.remedy);
+  return reply;
+}
+
+v1::WhyReply WhyRun(const Spec& spec, const Host& host, const std::string& command) {
+  v1::ToolCall call;
+  call.set_agent(spec.agent);
+  call.set_tool("Bash");
+  call.set_kind(v1::ToolCall::SHELL);
+  call.set_directory(spec.directory);
+  call.set_command(ToValidUtf8(command));
+  const Decision decision = Judge(call, spec, host);
+  const bool objects = decision.verdict != Verdict::kAllow;
+  v1::WhyReply reply;
+  reply.set_verdict(!objects ? "allow" : decision.verdict == Verdict::kAsk ? "ask" : "deny");
+  reply.set_subject(command);
+  reply.set_rule(decision.rule);
+  reply.set_reason(decision.reason.empty() ? "no rule objects to it" : decision.reason);
+  if (objects && spec.policy->monitor) {
+    reply.set_reason("monitor mode lets it pass; otherwise " + reply.verdict() + ": " +
+                     reply.reason());
+    reply.set_verdict("allow");
+  }
+  return reply;
+}
+
+v1::WhyReply Answer(const Spec& spec, const Host& host, const v1::WhyRequest& request) {
+  if (request.subject().empty())
+    throw UserError("nothing to ask about; name a path, host or command");
+  switch (request.question()) {
+    case v1::WhyRequest::READ:
+      return WhyPath(spec, host, request.subject(), Access::kRead);
+    case v1::WhyRequest::WRITE:
+      return WhyPath(spec, host, request.subject(), Access::kWrite);
+    case v1::WhyRequest::HOST:
+      return WhyHost(spec, request.subject());
+    case v1::WhyRequest::RUN:
+      return WhyRun(spec, host, request.subject());
+    default:
+      throw UserError("the daemon does not know that question; run: agentjailctl daemon restart");
+  }
+}
+
+}  // namespace
+
+v1::WhyReply AnswerWhy(Daemon& daemon, const v1::WhyRequest& request) {
+  const auto spec = daemon.sandboxes.Preview(request.context(), request.agent());
+  v1::WhyReply reply = Answer(*spec, daemon.host, request);
+  for (const std::string& notice : spec->policy->notices) reply.add_notices(notice);
+  if (!spec->policy->sandbox.enabled) {
+    reply.add_notices(
+        "the sandbox is off, so only the hook enforces this; to turn it on: "
+        "agentjailctl sandbox enable");
+  }
+  return reply;
+}
+
+}  // namespace agentjail
