@@ -11,14 +11,13 @@ namespace {
 
 constexpr auto kProxyHeadLimit = std::chrono::seconds(30);
 constexpr auto kFarewellLimit = std::chrono::seconds(2);
-constexpr std::string_view kHttpScheme = "http://";
 
-std::optional<Destination> TargetOf(const RequestHead& head) {
+std::optional<Destination> TargetOf(const Head& head) {
   std::optional<HostPort> target;
   if (head.method == "CONNECT") {
     target = ParseHostPort(head.target);
-  } else if (ToLower(head.target).starts_with(kHttpScheme)) {
-    target = HostOfUrl(head.target);
+  } else if (const auto url = ParseUrl(head.target); url && !url->tls) {
+    target = HostPort{url->host, url->port};
   }
   if (!target || !target->port) return std::nullopt;
   return Destination{target->host, *target->port};
@@ -45,20 +44,16 @@ Task<> TurnAway(Scope& scope, Socket& client, const char* status, const std::str
 
 // The server is asked to close after its reply, since the client's next request may be for another.
 Task<> ForwardToOrigin(Socket client, Socket server, Destination destination) {
-  RequestRewriter rewriter([&](RequestHead& head) {
-    const auto target = TargetOf(head);
-    if (!target || target->host != destination.host || target->port != destination.port ||
-        head.method == "CONNECT") {
+  RequestRewriter rewriter([&](Head& head) {
+    const auto url = ParseUrl(head.target);
+    if (!url || url->tls || url->host != destination.host || url->port != destination.port) {
       throw std::runtime_error("a request for another host on the same connection");
     }
-    head.target.erase(0, head.target.find_first_of("/?", kHttpScheme.size()));
-    if (!head.target.starts_with('/')) head.target.insert(0, "/");
-    std::string authority = FormatHostPort(destination.host, destination.port);
-    if (destination.port == 80) authority.erase(authority.rfind(':'));
-    head.Set("Host", authority);
-    head.Set("Connection", "close");
-    head.Remove("Proxy-Connection");
-    head.Remove("Proxy-Authorization");
+    head.target = url->target.starts_with('/') ? url->target : "/" + url->target;
+    SetHeader(head, "Host", HttpAuthority(destination.host, destination.port));
+    SetHeader(head, "Connection", "close");
+    RemoveHeader(head.headers, "proxy-connection");
+    RemoveHeader(head.headers, "proxy-authorization");
   });
   UploadFilter filter;
   filter.rewrite = [&](std::string_view bytes) { return rewriter.Feed(bytes); };
@@ -72,7 +67,7 @@ Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay) {
   if (!co_await PeekMore(client, text)) co_return;  // Only a check that the port is open.
   text.clear();
   co_await egress.scope().Within(kProxyHeadLimit, PeekHead(client, text));
-  const std::optional<RequestHead> head = ParseRequestHead(text);
+  const std::optional<Head> head = ParseRequestHead(text);
   const std::optional<Destination> destination = head ? TargetOf(*head) : std::nullopt;
   if (!head || !destination) {
     const std::string reason = "the proxy takes CONNECT HOST:PORT, or a request for an http:// URL";
@@ -83,7 +78,7 @@ Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay) {
   }
 
   const bool tunnel = head->method == "CONNECT";
-  const bool intercepted = !tunnel && relay.Intercepts(*destination, Opening::Kind::kHttp);
+  const bool intercepted = !tunnel && relay.Intercepts(*destination, ClientOpening::Kind::kHttp);
   HostVerdict verdict;
   std::optional<Socket> server;
   const char* failure = nullptr;

@@ -1,7 +1,5 @@
 #include "daemon/network/proxy_client.h"
 
-#include <openssl/evp.h>
-
 #include <charconv>
 
 #include "daemon/network/request_rewriter.h"
@@ -25,12 +23,7 @@ constexpr char kSocksName = 3;
 constexpr char kSocksIpv6 = 4;
 
 std::string BasicCredentials(const Proxy& proxy) {
-  const std::string plain = proxy.user + ":" + proxy.password;
-  std::string encoded(plain.size() * 4 / 3 + 4, '\0');
-  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
-                                 reinterpret_cast<const unsigned char*>(plain.data()),
-                                 plain.size()));
-  return "Basic " + encoded;
+  return "Basic " + EncodeBase64(proxy.user + ":" + proxy.password);
 }
 
 std::string SocksText(const std::string& text) {
@@ -108,27 +101,27 @@ Task<> RequestSocksTunnel(Socket& socket, const Proxy& proxy, const Destination&
 
 Task<> ForwardRequests(Socket client, Socket socket, Proxy proxy, Destination destination,
                        std::function<void()> on_other_traffic) {
-  std::string authority = FormatHostPort(destination.host, destination.port);
-  if (destination.port == 80) authority.erase(authority.rfind(':'));
+  const std::string authority = HttpAuthority(destination.host, destination.port);
   const std::string origin = "http://" + authority;
-  RequestRewriter rewriter([&](RequestHead& head) {
+  RequestRewriter rewriter([&](Head& head) {
     if (!head.target.starts_with(origin + "/")) head.target.insert(0, origin);
     // TRACE would hand the proxy's credentials back to the sandbox.
     if (!head.target.starts_with(origin + "/") || head.method == "CONNECT" ||
         head.method == "TRACE") {
       throw std::runtime_error("not a request for " + origin);
     }
-    head.Set("Host", authority);
-    head.Remove("Proxy-Authorization");
-    if (!proxy.user.empty()) head.Set("Proxy-Authorization", BasicCredentials(proxy));
+    SetHeader(head, "Host", authority);
+    RemoveHeader(head.headers, "proxy-authorization");
+    if (!proxy.user.empty()) SetHeader(head, "Proxy-Authorization", BasicCredentials(proxy));
   });
   bool opened = false;
   UploadFilter filter;
   filter.rewrite = [&](std::string_view bytes) {
     try {
       // The parser would wait for the end of a head that other protocols never send.
-      const Opening::Kind kind = opened ? Opening::Kind::kHttp : ParseOpening(bytes, 0).kind;
-      if (kind != Opening::Kind::kHttp && kind != Opening::Kind::kPartialText) {
+      const ClientOpening::Kind kind =
+          opened ? ClientOpening::Kind::kHttp : ParseOpening(bytes, 0).kind;
+      if (kind != ClientOpening::Kind::kHttp && kind != ClientOpening::Kind::kPartialText) {
         throw std::runtime_error("not HTTP");
       }
       opened = true;

@@ -90,7 +90,7 @@ ProxyTls::ProxyTls(const Spec& spec) : context_(SSL_CTX_new(TLS_client_method())
   }
   for (const std::string& file : files) {
     const std::string path = JoinPath(spec.directory, file);
-    // Opening a FIFO would stop every sandbox's network.
+    // ClientOpening a FIFO would stop every sandbox's network.
     if (struct stat status{}; stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
       SSL_CTX_load_verify_file(context_.get(), path.c_str());
     }

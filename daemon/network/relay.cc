@@ -8,14 +8,14 @@
 namespace agentjail::net {
 namespace {
 
-using Kind = Opening::Kind;
+using Kind = ClientOpening::Kind;
 
 constexpr auto kHelloLimit = std::chrono::seconds(30);
 constexpr auto kRequestLineLimit = std::chrono::milliseconds(500);
 constexpr auto kClientFirstLimit = std::chrono::milliseconds(200);
 
 // Peeks for as long as the opening stays of the kind that it is.
-Task<> PeekRest(Socket& client, uint16_t port, std::string& bytes, Opening& opening) {
+Task<> PeekRest(Socket& client, uint16_t port, std::string& bytes, ClientOpening& opening) {
   for (const Kind partial = opening.kind; opening.kind == partial;) {
     if (!co_await PeekMore(client, bytes)) break;
     opening = ParseOpening(bytes, port);
@@ -48,7 +48,7 @@ Task<> Relay::Carry(Socket client, Destination destination, HostVerdict verdict,
       client_first = IsReady(client.native_handle(), POLLIN);
     }
     if (client_first) {
-      const Opening opening = co_await CheckOpening(client, destination, !always);
+      const ClientOpening opening = co_await CheckOpening(client, destination, !always);
       if (Intercepts(destination, opening.kind)) {
         server.reset();
         co_await Intercept(std::move(client), destination, opening.kind == Kind::kTls);
@@ -73,9 +73,10 @@ Task<> Relay::Intercept(Socket client, Destination destination, bool tls) {
   co_await interceptor_->Serve(destination, tls, std::move(client));
 }
 
-Task<Opening> Relay::CheckOpening(Socket& client, const Destination& destination, bool tell_http) {
+Task<ClientOpening> Relay::CheckOpening(Socket& client, const Destination& destination,
+                                        bool tell_http) {
   std::string bytes;
-  Opening opening;
+  ClientOpening opening;
   if (!co_await PeekMore(client, bytes)) co_return opening;
   opening = ParseOpening(bytes, destination.port);
   if (opening.kind == Kind::kPartialText && tell_http) {

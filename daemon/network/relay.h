@@ -23,11 +23,11 @@ class Relay {
                std::optional<Socket> server);
 
   // Whether the interceptor takes a connection that opens so.
-  bool Intercepts(const Destination& destination, Opening::Kind kind) const;
+  bool Intercepts(const Destination& destination, ClientOpening::Kind kind) const;
   Task<> Intercept(Socket client, Destination destination, bool tls);
 
  private:
-  Task<Opening> CheckOpening(Socket& client, const Destination& destination, bool tell_http);
+  Task<ClientOpening> CheckOpening(Socket& client, const Destination& destination, bool tell_http);
   Task<> CheckTls(Socket& client, const Destination& destination);
 
   Egress& egress_;

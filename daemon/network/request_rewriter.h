@@ -5,42 +5,32 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
+
+#include "daemon/http/relay/http1_parser.h"
 
 namespace agentjail::net {
 
-struct RequestHead {
-  std::string method;
-  std::string target;
-  int version = 11;
-  std::vector<std::pair<std::string, std::string>> fields;  // Less those that frame the body.
-
-  // `name` is matched without regard to case.
-  void Remove(std::string_view name);
-  void Set(std::string_view name, std::string value);
-};
-
 // Nothing unless `text` starts with a well-formed HTTP/1 request head.
-std::optional<RequestHead> ParseRequestHead(std::string_view text);
+std::optional<Head> ParseRequestHead(std::string_view text);
+
+// `name` is written as it is to be sent.
+void SetHeader(Head& head, std::string_view name, std::string value);
+
+// What a Host header holds for plain HTTP.
+std::string HttpAuthority(std::string_view host, uint16_t port);
 
 // Changes the head of every request in an HTTP/1 stream. Bodies are framed anew, so the next hop
 // cannot find a request where this saw none.
 class RequestRewriter {
  public:
-  using Edit = std::function<void(RequestHead&)>;
+  explicit RequestRewriter(std::function<void(Head&)> edit) : edit_(std::move(edit)) {}
 
-  explicit RequestRewriter(Edit edit);
-  ~RequestRewriter();
-
-  // Returns what to send for the next piece of the stream. Throws if it is malformed.
+  // Returns what to send for the next piece of the stream. Throws MalformedHttp.
   std::string Feed(std::string_view bytes);
 
  private:
-  class Parser;
-
-  Edit edit_;
-  std::unique_ptr<Parser> parser_;
+  std::function<void(Head&)> edit_;
+  std::unique_ptr<Http1Parser> parser_;
   std::string unparsed_;
 };
 

@@ -10,7 +10,7 @@ namespace agentjail {
 inline constexpr size_t kMaxOpening = 32768;
 
 // What the first bytes from a client turn out to be.
-struct Opening {
+struct ClientOpening {
   enum class Kind {
     kPartialTls,   // Nothing may be passed on before the rest has come.
     kPartialText,  // May yet become an HTTP request line.
@@ -24,6 +24,6 @@ struct Opening {
 };
 
 // `port` is the destination's.
-Opening ParseOpening(std::string_view bytes, uint16_t port);
+ClientOpening ParseOpening(std::string_view bytes, uint16_t port);
 
 }  // namespace agentjail
