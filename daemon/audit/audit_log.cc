@@ -16,7 +16,7 @@ constexpr size_t kMaxQueuedRows = 20000;
 constexpr size_t kMaxQueuedBytes = 96 << 20;
 constexpr size_t kBatchRows = 32;  // A hook's row waits for at most one batch.
 constexpr size_t kBatchBytes = 256 << 10;
-constexpr size_t kCommitBytes = 8 << 10;  // What any commit adds to the write-ahead log.
+constexpr size_t kCommitBytes = 12 << 10;  // What any commit adds to the write-ahead log.
 constexpr size_t kMaintenanceBytes = 8 << 20;
 constexpr char kSetAsideSuffix[] = ".corrupt-";
 

@@ -19,13 +19,13 @@ constexpr int kHashColumn = 10;
 // A query's conditions. Its values reach SQLite as parameters, never as SQL.
 class RowFilter {
  public:
-  explicit RowFilter(const v1::AuditQuery& query) {
+  RowFilter(Database& database, const v1::AuditQuery& query) {
     if (query.id() != 0) Add("id = ?", query.id());
     if (query.since() != 0) Add("time >= ?", query.since());
     if (query.until() != 0) Add("time < ?", query.until());
     AddAnyOf("kind", query.kinds());
     AddAnyOf("verdict", query.verdicts());
-    if (!query.session().empty()) Add("instr(session, ?) = 1", query.session());
+    if (!query.session().empty()) AddSession(database, query.session());
     if (!query.rule().empty()) Add("rule GLOB ?", query.rule());
     if (!query.tool().empty()) Add("lower(details ->> 'tool') = lower(?)", query.tool());
     if (!query.text().empty()) {
@@ -45,11 +45,22 @@ class RowFilter {
   }
 
  private:
-  using Parameter = std::variant<int64_t, std::string_view>;
+  using Parameter = std::variant<int64_t, std::string>;
 
   void Add(const std::string& condition, Parameter parameter) {
     sql_ += " AND " + condition;
-    parameters_.push_back(parameter);
+    parameters_.push_back(std::move(parameter));
+  }
+
+  // The index gives one session's rows in order, so a prefix that names only one is spelt out.
+  void AddSession(Database& database, const std::string& prefix) {
+    const std::string beyond = prefix + '\xFF';
+    Statement range(database,
+                    "SELECT (SELECT min(session) FROM events WHERE session >= ?1 AND session < ?2),"
+                    " (SELECT max(session) FROM events WHERE session >= ?1 AND session < ?2)");
+    range.Bind(prefix).Bind(beyond).Step();
+    if (range.Bytes(0) != range.Bytes(1)) return Add("instr(session, ?) = 1", prefix);
+    Add("session = ?", range.Bytes(0).empty() ? prefix : range.Bytes(0));
   }
 
   void AddAnyOf(const std::string& column, const auto& values) {
@@ -97,7 +108,7 @@ v1::AuditRow ToMessage(const StoredRow& row) {
 
 v1::AuditPage ReadAuditPage(Database& database, const v1::AuditQuery& query) {
   database.Execute("BEGIN");  // One snapshot, until the connection closes.
-  const RowFilter filter(query);
+  const RowFilter filter(database, query);
   const int64_t newest = database.Integer(
       "SELECT max(ifnull((SELECT max(id) FROM events), 0), ifnull((SELECT id FROM pruned), 0))");
   // A reader that is ahead of the file was following one that has since been set aside.

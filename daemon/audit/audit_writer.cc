@@ -18,6 +18,7 @@ constexpr std::array kMigrations = {
          id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, session TEXT NOT NULL,
          kind TEXT NOT NULL, verdict TEXT NOT NULL, rule TEXT NOT NULL, subject TEXT NOT NULL,
          reason TEXT NOT NULL, details TEXT NOT NULL, body_hash BLOB NOT NULL, hash BLOB NOT NULL);
+       CREATE INDEX events_by_session ON events (session);
        CREATE TABLE bodies (id INTEGER PRIMARY KEY, request BLOB NOT NULL, response BLOB NOT NULL);
        CREATE TABLE pruned (id INTEGER NOT NULL, hash BLOB NOT NULL);
        INSERT INTO pruned VALUES (0, x'');)",

@@ -60,7 +60,8 @@ void DescribeSettings(const Settings& settings, const v1::Context& context,
   std::vector<const Setting*> shown;
   for (const auto& [name, setting] : settings.all()) {
     const bool rare = setting.key->Has(Key::kManagedOnly) || setting.key->Has(Key::kNotEnforced);
-    if (!rare || setting.layer != Layer::kBuiltIn) shown.push_back(&setting);
+    if (!rare || !setting.items.empty() || setting.layer != Layer::kBuiltIn)
+      shown.push_back(&setting);
   }
   std::ranges::stable_sort(shown, {}, &Setting::key);  // The schema's order.
   for (const Setting* setting : shown) {

@@ -139,7 +139,9 @@ std::string ApplyEdit(std::string_view bytes, const Edit& edit, const std::strin
     throw UserError(name + ": " + edit.key + " is written in a form that cannot be edited safely," +
                     " such as an alias; nothing was changed, so edit it by hand");
   }
-  return Encode(text.str(), decoded.encoding);
+  std::string edited = Encode(text.str(), decoded.encoding);
+  // The item may be listed more than once.
+  return edit.operation == Operation::kRemove ? ApplyEdit(edited, edit, name) : edited;
 }
 
 std::string_view StarterPolicy(bool for_project) {

@@ -11,3 +11,5 @@ policy_sources += files(
   'to_json.cc',
   'yaml_text.cc',
 )
+
+install_data('policy.schema.json', install_dir: get_option('datadir') / 'agentjail')

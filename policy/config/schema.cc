@@ -77,9 +77,11 @@ std::vector<Key> SandboxKeys() {
       {"file.devices", kGrants, Paths(), "", "Devices that can be used, such as a GPU"},
       {"file.tmp", kSwitch, OneOf({"private", "shared"}), "shared", "Whose /tmp the sandbox sees"},
       {"subprocesses.outside", kGrants, MapOf(Required(ListOf(Text(nullptr)))), "",
-       "MCP and language servers that run outside: a name and its fixed command"},
-      {"desktop.clipboard_images", kSwitch, StrictWhen(false), "false", "Pasting images"},
-      {"desktop.editor", kSwitch, StrictWhen(false), "false", "The connection to an editor"},
+       "MCP and language servers that run outside: a name and its fixed command", kNotEnforced},
+      {"desktop.clipboard_images", kSwitch, StrictWhen(false), "false", "Pasting images",
+       kNotEnforced},
+      {"desktop.editor", kSwitch, StrictWhen(false), "false", "The connection to an editor",
+       kNotEnforced},
   };
 }
 
@@ -179,9 +181,9 @@ std::vector<Key> DaemonKeys() {
   Shape public_key = Text(SpellPublicKey);
   public_key.many_lines = true;
   return {
-      {"cloud.enabled", kSwitch, StrictWhen(false), "false", "Remote sessions"},
-      {"cloud.namespace", kFixed, Text(nullptr), "", "Their Kubernetes namespace"},
-      {"cloud.image", kFixed, Text(nullptr), "", "Their container image"},
+      {"cloud.enabled", kSwitch, StrictWhen(false), "false", "Remote sessions", kNotEnforced},
+      {"cloud.namespace", kFixed, Text(nullptr), "", "Their Kubernetes namespace", kNotEnforced},
+      {"cloud.image", kFixed, Text(nullptr), "", "Their container image", kNotEnforced},
       {"audit.max_age_days", kMinimum, Whole(1, 36500), "30", "Older rows are pruned",
        kNotInProject},
       {"audit.max_megabytes", kMinimum, Whole(1, 1000000), "1024",

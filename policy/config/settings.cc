@@ -113,7 +113,7 @@ Settings::Settings(std::span<const PolicyLayer> layers, std::string home)
         ApplyManaged(setting, layer, assignment.value);
       } else if (SaysNothing(*setting.key, assignment.value)) {
         continue;
-      } else if (layer.layer == Layer::kProject && !setting.key->Has(Key::kNotEnforced)) {
+      } else if (layer.layer == Layer::kProject) {
         ApplyProject(setting, layer, assignment.value);
       } else {
         ApplyPersonal(setting, layer, assignment.value);
