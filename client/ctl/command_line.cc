@@ -23,6 +23,12 @@ std::string TimeProblem(const std::string& text) {
   }
 }
 
+// The original's `policy add` took a Rego file.
+std::string RegoProblem(const std::string& word) {
+  if (!word.ends_with(".rego")) return "";
+  return "Rego is not evaluated; rewrite it as a YAML rule pack in ~/.agentjail/rules";
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -297,7 +303,7 @@ class CommandLine {
     const auto edit_key = [&](const char* name, const char* help,
                               v1::PolicyEdit::Operation operation) {
       CLI::App& command = EditCommand(policy, name, help, operation);
-      command.add_option("KEY", word_)->required();
+      command.add_option("KEY", word_)->required()->check(RegoProblem);
       return command.add_option("VALUE", words_)->required();
     };
     edit_key("set", "Set a key", v1::PolicyEdit::SET)->expected(1);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/path.h"
 #include "daemon/audit/digest.h"
 
 namespace agentjail {
@@ -42,6 +43,9 @@ void Inputs::Note(const std::string& path) {
 
 std::optional<std::string> Inputs::Read(const std::string& path, const std::string& name,
                                         size_t limit) {
+  if (path == "/dev/stdin" || Contains("/dev/fd", path) || Contains("/proc/self", path)) {
+    throw UserError(name + ": the daemon cannot read your descriptors; save it as a file");
+  }
   Note(path);
   struct stat status = {};
   if (stat(path.c_str(), &status) == -1) {

@@ -32,7 +32,15 @@ class SourceReader {
     }
   }
 
-  void ReadProject(const std::string& path) {
+  void ReadProject(const std::string& path, const std::string& project) {
+    // An agent can make such a link, and an error would quote the file that it leads to.
+    inputs_.Note(path);
+    std::error_code absent;
+    const std::string real = std::filesystem::canonical(path, absent);
+    if (!absent && !Contains(project, real)) {
+      throw UserError(Name(path) +
+                      ": is a link that leaves the project; put the file itself there");
+    }
     if (!ReadLayer(path, Layer::kProject)) return;
     const std::string name = Name(TrustFile(home_));
     try {
@@ -176,6 +184,7 @@ PolicyRequest MakePolicyRequest(const v1::Context& context, const std::string& p
   PolicyRequest request{
       .user_file = context.policy_file(),
       .user_file_was_named = !context.policy_file().empty(),
+      .project = project,
       .project_files = ProjectFiles(project, NormalizePath(context.directory()), home)};
   if (!request.user_file_was_named) request.user_file = JoinPath(StateDirectory(home), kPolicyFile);
   std::erase(request.project_files, request.user_file);
@@ -199,7 +208,7 @@ PolicySources ReadPolicySources(const PolicyRequest& request, const std::string&
                                 Inputs& inputs) {
   SourceReader reader(home, inputs);
   reader.ReadUser(request);
-  for (const std::string& path : request.project_files) reader.ReadProject(path);
+  for (const std::string& path : request.project_files) reader.ReadProject(path, request.project);
   for (const auto& setting : request.overrides) reader.ReadOverride(setting);
   reader.ReadManaged(managed, fetcher);
   reader.ReadPacks();

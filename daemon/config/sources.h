@@ -24,6 +24,7 @@ struct PolicyRequest {
   };
   std::string user_file;
   bool user_file_was_named = false;
+  std::string project;
   std::vector<std::string> project_files;  // Outermost first; they need not exist.
   std::vector<Override> overrides;
 

@@ -30,6 +30,8 @@ class EditPlanner {
   void PlanOne(const std::string& value) {
     switch (request_.operation()) {
       case v1::PolicyEdit::ADD:
+        // On a tie the stricter rule wins, so an earlier `allow read` would undo this.
+        if (request_.key() == "file.read_write") ChangeList(kRemove, "file.read_only", value);
         return ChangeList(kAdd, request_.key(), value);
       case v1::PolicyEdit::REMOVE:
         return ChangeList(kRemove, request_.key(), value);

@@ -158,6 +158,13 @@ TEST_F(StoreTest, ANearerProjectFileDoesNotHideTheOuterOne) {
   EXPECT_THAT(ValuesOf(Load()->file.deny), ElementsAre("outer", "inner"));
 }
 
+TEST_F(StoreTest, AProjectFileMayNotLeadOutOfTheProject) {
+  root_.Write("home/.netrc", "hunter2: x");
+  MakeDirectories(root_ / "home/shop/.agentjail");
+  std::filesystem::create_symlink(root_ / "home/.netrc", root_ / kProject);
+  EXPECT_THAT(LoadError(), testing::EndsWith("leaves the project; put the file itself there"));
+}
+
 TEST_F(StoreTest, TheUsersFileIsNeverAProjectLayer) {
   root_.Write(kUser, "network: {local: true}");
   context_.set_directory(root_ / "home");
