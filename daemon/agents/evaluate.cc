@@ -122,9 +122,9 @@ v1::EvaluateReply EvaluateToolCall(Daemon& daemon, const Spec& spec,
   AuditEvent row = RowFor(spec, request.call());
   if (decision.verdict != Verdict::kAllow && spec.policy->monitor) {
     const std::string verdict = kVerdictNames[static_cast<int>(decision.verdict)];
-    row.details["would_verdict"] = verdict;
+    row.details["monitor"] = verdict;
     decision = {.rule = decision.rule,
-                .reason = "Monitor mode: would " + verdict + ". " + decision.reason};
+                .reason = "monitor mode; would " + verdict + ": " + decision.reason};
   } else if (decision.verdict == Verdict::kAsk && !CanAsk(spec, request)) {
     row.details["policy_verdict"] = "ask";
     SettleUnaskable(request.call(), decision);
