@@ -20,8 +20,8 @@ constexpr std::string_view kCommonTriggers[] = {".env*",        ".git",
                                                 "*.js",         "*.[cm]js",
                                                 "*.ts",         "*.rb",
                                                 "*.pl",         "*.agentjail-backup"};
-constexpr std::string_view kTemporaryNames[] = {"*.lock",  "*.tmp",  "*.tmp[.-]*", ".tmp*",
-                                                "*.new-*", "*.sock", "*-journal"};
+constexpr std::string_view kTemporaryNames[] = {"*.lock", "*.lock.*", "*.tmp",  "*.tmp[.-]*",
+                                                ".tmp*",  "*.new-*",  "*.sock", "*-journal"};
 constexpr std::string_view kDatabaseNames[] = {"*.sqlite", "*.db", "*-wal", "*-shm"};
 
 bool MatchesAny(Names globs, std::string_view name) {
