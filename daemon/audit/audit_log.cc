@@ -246,13 +246,15 @@ void AuditLog::Prune(const Retention& retention) {
   }
 }
 
-void AuditLog::Maintain() {
+void AuditLog::Maintain(std::unique_ptr<Database>& checkpointer) {
   try {
     std::unique_lock lock(retention_mutex_);
     const auto retention = retention_ ? retention_() : std::nullopt;
     lock.unlock();
     if (retention) Prune(*retention);
-    Database(path_).Execute("PRAGMA wal_checkpoint(PASSIVE)");
+    if (!checkpointer || checkpointer->FileHasMoved())
+      checkpointer = std::make_unique<Database>(path_);
+    checkpointer->Execute("PRAGMA wal_checkpoint(PASSIVE)");
   } catch (const std::exception& error) {
     const std::lock_guard lock(mutex_);
     failure_ = error.what();
@@ -260,6 +262,7 @@ void AuditLog::Maintain() {
 }
 
 void AuditLog::Run() {
+  std::unique_ptr<Database> checkpointer;  // Its own connection, so that no hook waits for a sync.
   std::unique_lock lock(mutex_);
   auto next_maintenance = std::chrono::steady_clock::now() + 1h;
   while (true) {
@@ -271,7 +274,7 @@ void AuditLog::Run() {
     if (maintain) next_maintenance = now + 1h;
     lock.unlock();
     const bool wrote = Drain();
-    if (maintain) Maintain();
+    if (maintain) Maintain(checkpointer);
     lock.lock();
     if (!wrote && !queue_.empty() && !failure_.empty()) {
       work_.wait_for(lock, 1s, [this] { return stopping_; });

@@ -17,6 +17,7 @@
 namespace agentjail {
 
 class AuditWriter;
+class Database;
 struct StoredRow;
 
 namespace v1 {
@@ -67,7 +68,7 @@ class AuditLog : public AuditSink {
   void Append(std::vector<StoredRow>& rows);
   v1::AuditPage ReadOnce(const v1::AuditQuery& query);
   bool Drain();
-  void Maintain();
+  void Maintain(std::unique_ptr<Database>& checkpointer);
   void Run();
 
   const std::string path_;
