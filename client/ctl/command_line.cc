@@ -6,6 +6,7 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "client/ctl/commands.h"
+#include "client/ctl/install.h"
 #include "client/ctl/terminal.h"
 #include "client/ctl/times.h"
 
@@ -42,6 +43,7 @@ class CommandLine {
     AddPolicyCommands();
     AddServerCommands();
     AddTrustCommands();
+    AddInstallCommands(app_);
     Command(app_, "version", "Print the version", [] {
       PrintLine("agentjailctl " + std::string(Version()));
       return 0;
