@@ -17,6 +17,10 @@ enum class Tier {
   kFull,
 };
 
+inline std::string_view TierName(Tier tier) {
+  return tier == Tier::kFull ? "full" : tier == Tier::kMounts ? "mounts" : "none";
+}
+
 // A socket that the launcher makes inside and hands to the daemon under `name`.
 struct Listener {
   enum class Kind { kTcp, kUdp, kUnix };
@@ -42,7 +46,7 @@ struct Provider {
 };
 
 // One launch, resolved. The kernel's rules, the hook, the relay and `why` all read this, so they
-// cannot disagree. It is filled in step by step (see daemon/sandbox/launch.cc), then immutable.
+// cannot disagree. It is filled in step by step (daemon/sandbox/prepare.cc), then immutable.
 struct Spec {
   // Given.
   std::string id;  // Empty when nothing is launched: `why`, or a hook outside any sandbox.
@@ -65,6 +69,10 @@ struct Spec {
   Environment environment;
   std::vector<std::string> notices;
 
+  // permish.
+  std::string permissions;  // The banner's label; empty for the shield.
+  std::string enclosing;    // The ID of the sandbox that it runs in, if any.
+
   // The agent; empty for any other command.
   std::string agent;
   Provider provider;
@@ -74,6 +82,7 @@ struct Spec {
 
   // The network.
   bool private_network = true;
+  bool private_processes = false;
   std::vector<std::string> registry_hosts;  // As the user's package managers report them.
   std::vector<Listener> listeners;
   std::vector<NetlinkBatch> netlink;

@@ -1,1 +1,4 @@
-agentjail_sources += files()
+agentjail_sources += files(
+  'permish.cc',
+  'permish_flags.cc',
+)

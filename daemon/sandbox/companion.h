@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "base/handover_names.h"
 #include "base/unique_fd.h"
 #include "policy/spec.h"
 
@@ -11,12 +12,8 @@ namespace agentjail {
 
 class AuditSink;
 
-// What the launcher hands over, by name: each of Spec::listeners, and those below.
+// What the launcher hands over, by name: each of Spec::listeners, and base/handover_names.h.
 using Descriptors = std::map<std::string, UniqueFd, std::less<>>;
-inline constexpr char kUserNamespace[] = "user-namespace";
-inline constexpr char kMountNamespace[] = "mount-namespace";
-inline constexpr char kNetworkNamespace[] = "network-namespace";
-inline constexpr char kSeccompNotifications[] = "seccomp";
 
 // What each step that prepares a launch is given.
 struct Preparation {

@@ -76,7 +76,7 @@ void GitGuard::Protect(const GitLayout& repository) {
 
 void GitGuard::ProtectDirectory(const std::string& git_directory, const std::string& work_tree) {
   const std::string entry = JoinPath(work_tree, ".git");
-  rules_.KeepLinks(ResolvePath(rules_.host(), entry), /*pinned=*/true);
+  rules_.KeepLinks(ResolvePath(rules_.host(), entry), {.shown = false, .pinned = true});
   ProtectObeyed(JoinPath(git_directory, "commondir"));
   ProtectHooks(JoinPath(git_directory, "hooks"), work_tree);
 

@@ -64,7 +64,9 @@ std::string Remedy(const Spec& spec, const Host& host, const ResolvedPath& targe
 const PathRule* HidingRule(const FileRules& files, const ResolvedPath& target) {
   for (const std::string& link : target.links) {
     const PathRule& rule = files.Governing(ParentOf(link));
-    if (rule.access == Access::kNone && !files.links().contains(link)) return &rule;
+    const auto known = files.links().find(link);
+    const bool shown = known != files.links().end() && known->second.shown;
+    if (rule.access == Access::kNone && !shown) return &rule;
   }
   return nullptr;
 }

@@ -72,7 +72,9 @@ bool FileRules::GrantsBeneath(std::string_view directory) const {
 }
 
 void FileRules::AddLink(const std::string& path, const PathLink& link) {
-  links_.try_emplace(path, link).first->second.pinned |= link.pinned;
+  PathLink& kept = links_.try_emplace(path, link).first->second;
+  kept.shown |= link.shown;
+  kept.pinned |= link.pinned;
 }
 
 }  // namespace agentjail

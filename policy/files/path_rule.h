@@ -54,9 +54,10 @@ struct PathRule {
   bool holds_tools = false;  // A secret directory in which toolchains may be found and used.
 };
 
-// A link on the way to a rule's path. The sandbox must see it too.
+// A link on the way to a rule's path.
 struct PathLink {
   std::string target;
+  bool shown = true;    // It leads to something granted, so no mask may hide it.
   bool pinned = false;  // It leads to something protected, so it must not be replaced.
 };
 

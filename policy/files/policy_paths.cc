@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/state.h"
 #include "policy/files/glob.h"
 
 namespace agentjail {
@@ -104,6 +105,21 @@ bool IsEssential(const Spec& spec, const PathRule& rule) {
          Contains(rule.path, spec.program_directory) || Contains(rule.path, spec.program);
 }
 
+// Some agents take a hook that cannot start for consent, and even an untrusted project may deny.
+void RequireHookInView(const RuleBuilder& rules, const Match& match) {
+  const Spec& spec = rules.spec();
+  const std::string& root = match.resolved.path;
+  if (Contains(root, spec.home)) return;  // The essentials stay.
+  const auto hides = [&](const std::string& program) {
+    return Contains(root, program) || Contains(root, ResolvePath(rules.host(), program).path);
+  };
+  if (hides(JoinPath(spec.program_directory, "agentjail-hook")) || hides("/bin/sh") ||
+      hides("/bin/bash") || hides(kInsideSocket) || Contains(kInsideDirectory, root)) {
+    throw UserError(match.rule.source + ": denying " + root +
+                    " would keep agentjail's hook from running; deny something narrower");
+  }
+}
+
 // Whether the user granted something between the denied `root` and `rule`.
 bool IsReopened(const FileRules& files, std::string_view root, const PathRule& rule) {
   for (std::string_view path = ParentOf(rule.path); path.size() > root.size();
@@ -135,6 +151,7 @@ void AddPolicyDenials(RuleBuilder& rules) {
   Spec& spec = rules.spec();
   for (Match& match : MatchEntries(rules, spec.policy->file.deny, {}, UsersLayer)) {
     if (LosesTie(spec, match)) continue;
+    RequireHookInView(rules, match);
     const std::string& root = match.resolved.path;
     const bool all_of_home = Contains(root, spec.home);
     spec.files.EraseBeneath(root, [&](const PathRule& rule) {

@@ -68,6 +68,17 @@ void WithdrawProjectFromSecrets(Spec& spec) {
   }
 }
 
+void AddRequested(RuleBuilder& rules) {
+  Spec& spec = rules.spec();
+  for (const PathRule& requested : spec.requested_paths) {
+    if (requested.backing != Backing::kOtherPath) continue;
+    // The private copy hides what these protect.
+    spec.files.EraseBeneath(ResolvePath(rules.host(), requested.path).path,
+                            [](const PathRule& rule) { return rule.access == Access::kNone; });
+  }
+  for (const PathRule& requested : spec.requested_paths) rules.Add(requested);
+}
+
 void ProtectProjectContent(RuleBuilder& rules, GitGuard& git) {
   Spec& spec = rules.spec();
   if (const auto repository = ReadGitLayout(rules.host(), spec.project)) git.Protect(*repository);
@@ -142,7 +153,7 @@ void ResolveFiles(Spec& spec, const Host& host) {
   RevealToolchains(rules);
   AddSshConfigCopies(rules);
   GitGuard git(rules);
-  for (const PathRule& requested : spec.requested_paths) rules.Add(requested);
+  AddRequested(rules);
   for (const std::string_view variable : {"HOME", "PWD"}) {
     rules.KeepLinks(ResolvePath(host, Lookup(spec.launch_environment, variable)));
   }

@@ -29,7 +29,8 @@ void RuleBuilder::Add(PathRule rule) {
 }
 
 void RuleBuilder::Add(PathRule rule, const ResolvedPath& resolved) {
-  KeepLinks(resolved, rule.access != Access::kWrite);
+  KeepLinks(resolved, {.shown = rule.access != Access::kNone && !rule.limit_only,
+                       .pinned = rule.access != Access::kWrite});
   rule.path = resolved.path;
   rule.kind = resolved.kind;
   if (rule.limit_only) {
@@ -72,9 +73,10 @@ bool RuleBuilder::PassesWritableLink(const ResolvedPath& resolved) const {
   });
 }
 
-void RuleBuilder::KeepLinks(const ResolvedPath& resolved, bool pinned) {
+void RuleBuilder::KeepLinks(const ResolvedPath& resolved, PathLink manner) {
   for (const std::string& link : resolved.links) {
-    spec_.files.AddLink(link, {.target = host_.LinkTarget(link), .pinned = pinned});
+    manner.target = host_.LinkTarget(link);
+    if (!Contains("/proc", link)) spec_.files.AddLink(link, manner);
   }
 }
 
@@ -87,6 +89,7 @@ void RuleBuilder::ApplyLimits() {
 void RuleBuilder::ApplyLimit(PathRule limit) {
   const PathRule& present = spec_.files.Governing(limit.path);
   if (present.access == Access::kNone || Contains("/dev", limit.path)) return;
+  if (present.path == "/" && Contains("/proc", limit.path)) return;
   const bool same_path = present.path == limit.path;
   const bool firm = limit.path_class == PathClass::kPolicy || limit.path_class == PathClass::kSelf;
   if (same_path && (firm ? present.access <= limit.access : IsDeliberate(present))) return;

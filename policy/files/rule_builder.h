@@ -36,8 +36,8 @@ class RuleBuilder {
 
   bool PassesWritableLink(const ResolvedPath& resolved) const;
 
-  // Keeps the links on the way to `path` in view.
-  void KeepLinks(const ResolvedPath& resolved, bool pinned = false);
+  // Records the links on the way to a path, with the flags of `manner`.
+  void KeepLinks(const ResolvedPath& resolved, PathLink manner = {});
 
   // Call when every grant is in.
   void ApplyLimits();

@@ -142,7 +142,8 @@ void HideConfigDirectory(RuleBuilder& rules) {
 void ProtectSelf(RuleBuilder& rules) {
   Spec& spec = rules.spec();
   spec.files.EraseBeneath(spec.state_directory, [](const PathRule&) { return true; });
-  rules.KeepLinks(ResolvePath(rules.host(), rules.InHome(".agentjail")), /*pinned=*/true);
+  rules.KeepLinks(ResolvePath(rules.host(), rules.InHome(".agentjail")),
+                  {.shown = false, .pinned = true});
   HideWithLinkedContent(rules, spec.state_directory, PathClass::kSelf);
   for (const std::string_view name :
        {"agentjail", "agentjail-daemon", "agentjailctl", "agentjail-hook", "agentjail-shield",

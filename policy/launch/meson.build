@@ -1,1 +1,7 @@
-policy_sources += files()
+policy_sources += files(
+  'describe.cc',
+  'mirrors.cc',
+  'mount_plan.cc',
+  'step_list.cc',
+  'wire_spec.cc',
+)

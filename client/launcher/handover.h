@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/unique_fd.h"
+#include "proto/spec.pb.h"
+
+namespace agentjail {
+
+// Carries to the daemon the descriptors through which it serves a sandbox.
+class Handover {
+ public:
+  // Connects at once: the socket is out of reach later.
+  explicit Handover(const v1::SandboxSpec& spec);
+
+  void Add(std::string name, UniqueFd descriptor);
+
+  // Makes the spec's listeners, in the namespaces that this process is now in.
+  void OpenListeners();
+
+  // Does not wait: connections queue until the daemon takes the listeners up.
+  void Send();
+
+  // For the audit; never throws.
+  void SendFailure(std::string_view cause);
+
+ private:
+  const v1::SandboxSpec& spec_;
+  UniqueFd socket_;
+  v1::Handover message_;
+  std::vector<UniqueFd> descriptors_;
+};
+
+}  // namespace agentjail

@@ -1,0 +1,133 @@
+#include "client/launcher/shield.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/state.h"
+#include "client/launcher/launch.h"
+#include "client/launcher/linux/namespaces.h"
+#include "client/launcher/linux/restrict.h"
+
+namespace agentjail {
+namespace {
+
+v1::LaunchRequest ShieldRequest(const ShieldFlags& flags, const std::string& agent,
+                                const std::vector<std::string>& command) {
+  v1::LaunchRequest request = NewLaunchRequest();
+  v1::Context& context = *request.mutable_context();
+  if (!flags.policy_file.empty()) {
+    context.set_policy_file(JoinPath(context.directory(), flags.policy_file));
+  }
+  context.mutable_settings()->Add(flags.settings.begin(), flags.settings.end());
+  request.set_agent(agent);
+  request.set_describe_only(flags.profile_print);
+  for (const std::string& word : command) request.add_argv(word);
+  try {
+    if (!command.empty()) request.set_program(FindProgram(command[0], context.directory()));
+  } catch (const ExitError&) {
+    if (!flags.profile_print) throw;
+  }
+  return request;
+}
+
+// A kernel that refuses namespaces leaves the process as it was, so the daemon can be asked anew.
+v1::SandboxSpec EnterSandbox(v1::LaunchRequest& request) {
+  v1::LaunchReply reply = RequestLaunch(request);
+  if (reply.spec().has_confinement()) {
+    const v1::Confinement& confinement = reply.spec().confinement();
+    const uid_t uid = geteuid();
+    const gid_t gid = getegid();
+    const std::string refusal = Unshare(
+        {.network = confinement.private_network(), .processes = confinement.private_processes()});
+    if (refusal.empty()) {
+      MapOwnIds(uid, gid);
+    } else {
+      request.mutable_platform()->set_namespace_error(refusal);
+      reply = RequestLaunch(request);
+      if (reply.spec().has_confinement()) throw UserError(refusal);
+    }
+  }
+  Enter(reply.spec());
+  return std::move(*reply.mutable_spec());
+}
+
+// A half-confined process cannot turn back, so whoever accepts no sandbox tries in a child first.
+std::string RehearseSetUp(v1::LaunchRequest request) {
+  int ends[2];
+  Check(pipe2(ends, O_CLOEXEC), "pipe");
+  const UniqueFd reader(ends[0]);
+  UniqueFd writer(ends[1]);
+  const pid_t child = Check(fork(), "fork");
+  if (child == 0) {
+    try {
+      EnterSandbox(request);
+    } catch (const std::exception& error) {
+      dprintf(writer.get(), "%s", error.what());
+    }
+    _exit(0);
+  }
+  writer.reset();
+  std::string failure = ReadAll(reader.get(), 1 << 16, "the set-up error");
+  waitpid(child, nullptr, 0);
+  return failure;
+}
+
+[[noreturn]] void StayInEnclosingSandbox(const ShieldFlags& flags,
+                                         const std::vector<std::string>& command) {
+  if (flags.profile_print || !flags.policy_file.empty() || !flags.settings.empty()) {
+    throw UserError(
+        "this is already a sandbox, whose policy no flag can change; use permish to narrow it");
+  }
+  const std::string program = FindProgram(command[0], CurrentDirectory());
+  PrintDiagnostic("agentjail", "already in a sandbox; the command runs in this one");
+  Exec(program, command, environ);
+}
+
+}  // namespace
+
+int RunShield(ShieldForm form, const std::string& agent, std::span<const std::string> arguments) {
+  const ShieldFlags flags = ParseShieldFlags(form, arguments);
+  if (flags.help) {
+    std::printf("Usage: %s [flags] -- COMMAND...\n\n%s",
+                form == ShieldForm::kShield ? "agentjail-shield" : "agentjail run",
+                std::string(ShieldFlagsHelp()).c_str());
+    return 0;
+  }
+  std::vector<std::string> command = flags.rest;
+  if (form == ShieldForm::kAgent) {
+    command.insert(command.begin(), agent == "cursor" ? "cursor-agent" : agent);
+  }
+  if (InsideSandbox()) StayInEnclosingSandbox(flags, command);
+
+  v1::LaunchRequest request = ShieldRequest(flags, agent, command);
+  if (flags.profile_print) {
+    request.mutable_platform()->set_namespace_error(ProbeNamespaces());
+    WriteAll(STDERR_FILENO, RequestLaunch(request).description(), "standard error");
+    return 0;
+  }
+  const char* unsandboxed = std::getenv("AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED");
+  if (unsandboxed != nullptr && std::string_view(unsandboxed) == "1") {
+    request.set_setup_error(RehearseSetUp(request));
+  }
+  const v1::SandboxSpec spec = EnterSandbox(request);
+  PrintNotices("agentjail", spec);
+  Exec(spec);
+}
+
+int RunProbe() {
+  const int abi = LandlockAbi();
+  std::string problem = ProbeNamespaces();
+  const char* tier = !problem.empty() ? "none" : abi > 0 ? "full" : "mounts";
+  if (problem.empty() && abi == 0) {
+    problem = "this kernel has no Landlock; add landlock to the lsm= boot parameter";
+  }
+  std::printf("tier=%s\nlandlock_abi=%d\nproblem=%s\n", tier, abi, problem.c_str());
+  return 0;
+}
+
+}  // namespace agentjail
