@@ -21,7 +21,7 @@ daemon_dependencies = [
 ]
 
 daemon_libraries = [static_library('asio', 'asio.cc', dependencies: daemon_dependencies)]
-foreach folder : ['agents', 'audit', 'config', 'control', 'host', 'http', 'network', 'rpc', 'sandbox']
+foreach folder : ['agents', 'audit', 'config', 'control', 'files', 'host', 'http', 'keeper', 'network', 'rpc', 'sandbox']
   daemon_sources = []
   subdir(folder)
   if daemon_sources.length() > 0
@@ -30,3 +30,5 @@ foreach folder : ['agents', 'audit', 'config', 'control', 'host', 'http', 'netwo
 endforeach
 
 daemon = declare_dependency(link_with: daemon_libraries, dependencies: daemon_dependencies)
+
+executable('agentjail-daemon', 'main.cc', 'serve.cc', dependencies: daemon, install: true)

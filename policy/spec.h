@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -94,6 +96,8 @@ struct Spec {
   // combines those with the built-in rules and the policy's.
   std::vector<PathRule> requested_paths;
   FileRules files;
+  std::optional<std::set<std::string>>
+      repositories;  // Each `.git` in the project, if all are known.
 };
 
 }  // namespace agentjail

@@ -4,7 +4,7 @@ protoc_arguments = ['--proto_path=@SOURCE_ROOT@', '@INPUT@']
 
 message_sources = []
 message_headers = []
-foreach name : ['agent', 'control', 'launch', 'spec', 'tool']
+foreach name : ['agent', 'control', 'kept', 'launch', 'spec', 'tool']
   generated = custom_target(
     input: name + '.proto',
     output: [name + '.pb.cc', name + '.pb.h'],

@@ -45,7 +45,7 @@ v1::SandboxSpec EnterSandbox(v1::LaunchRequest& request) {
     const std::string refusal = Unshare(
         {.network = confinement.private_network(), .processes = confinement.private_processes()});
     if (refusal.empty()) {
-      MapOwnIds(uid, gid);
+      MapIds("/proc/self", uid, gid);
     } else {
       request.mutable_platform()->set_namespace_error(refusal);
       reply = RequestLaunch(request);

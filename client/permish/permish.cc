@@ -78,7 +78,7 @@ v1::SandboxSpec EnterAlone(const v1::LaunchRequest& request) {
   const gid_t gid = getegid();
   const auto unshare = [&](bool network) {
     UnshareOrRefuse({.network = network, .processes = true});
-    MapOwnIds(uid, gid);
+    MapIds("/proc/self", uid, gid);
   };
   // Without --net the namespaces are known beforehand, and are made while the daemon works.
   const bool early = !given.full() && !given.net();

@@ -1,1 +1,8 @@
-daemon_sources += files()
+daemon_sources += files(
+  'event_loop.cc',
+  'git_facts.cc',
+  'local_host.cc',
+  'name_index.cc',
+  'processes.cc',
+  'tree_search.cc',
+)

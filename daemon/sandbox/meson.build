@@ -1,1 +1,9 @@
-daemon_sources += files()
+daemon_sources += files(
+  'audit_rows.cc',
+  'kept.cc',
+  'nesting.cc',
+  'prepare.cc',
+  'previews.cc',
+  'registry.cc',
+  'syscall_filter.cc',
+)

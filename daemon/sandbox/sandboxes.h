@@ -39,6 +39,12 @@ class Sandboxes {
   virtual std::shared_ptr<const Spec> Preview(const v1::Context& context,
                                               const std::string& agent) = 0;
 
+  // The same, but it may be a second old: for hooks, which must be quick.
+  virtual std::shared_ptr<const Spec> RecentPreview(const v1::Context& context,
+                                                    const std::string& agent) {
+    return Preview(context, agent);
+  }
+
   // Throws UserError if that sandbox has ended.
   virtual std::shared_ptr<const Spec> SpecOf(const std::string& id) const = 0;
   virtual std::vector<LiveSandbox> List() const = 0;

@@ -58,6 +58,14 @@ bool IsGlob(std::string_view pattern) {
   return pattern.find_first_of("*?[") != std::string_view::npos;
 }
 
+std::string EscapeGlob(std::string_view path) {
+  std::string escaped;
+  for (const char next : path) {
+    escaped += IsGlob({&next, 1}) ? std::string{'[', next, ']'} : std::string{next};
+  }
+  return escaped;
+}
+
 NameMatches ExpandGlob(const Host& host, std::string_view pattern) {
   std::vector<std::string_view> parts;
   for (const std::string_view part : Split(pattern, '/')) {

@@ -6,6 +6,7 @@ policy_sources += files(
   'git_paths.cc',
   'glob.cc',
   'judge_path.cc',
+  'new_repositories.cc',
   'path_rule.cc',
   'permish.cc',
   'policy_paths.cc',

@@ -41,10 +41,10 @@ void AddBase(RuleBuilder& rules, const v1::Permissions& permissions) {
 void AddFreshTemporary(RuleBuilder& rules, bool nested) {
   Spec& spec = rules.spec();
   const std::string path = nested ? "/tmp/permish-" + spec.id : "/tmp";
-  rules.Add({.path = path,
-             .access = Access::kWrite,
-             .path_class = PathClass::kTemporary,
-             .backing = Backing::kEmpty});
+  const std::string canonical = ResolvePath(rules.host(), path).path;
+  rules.Add(
+      {.access = Access::kWrite, .path_class = PathClass::kTemporary, .backing = Backing::kEmpty},
+      {.path = canonical, .kind = NodeKind::kDirectory});  // The daemon makes a nested one.
   spec.environment["TMPDIR"] = path + "/";
 }
 

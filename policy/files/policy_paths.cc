@@ -15,14 +15,6 @@ struct Match {
   ResolvedPath resolved;
 };
 
-std::string EscapeGlob(std::string_view path) {
-  std::string escaped;
-  for (const char next : path) {
-    escaped += IsGlob({&next, 1}) ? std::string{'[', next, ']'} : std::string{next};
-  }
-  return escaped;
-}
-
 std::vector<Match> MatchEntry(RuleBuilder& rules, const Entry& entry, PathRule rule) {
   Spec& spec = rules.spec();
   rule.path_class = PathClass::kPolicy;

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "policy/files/built_in.h"
 #include "policy/files/git_paths.h"
+#include "policy/files/new_repositories.h"
 #include "policy/files/policy_paths.h"
 #include "policy/files/sensitive_names.h"
 
@@ -83,13 +84,13 @@ void ProtectProjectContent(RuleBuilder& rules, GitGuard& git) {
   Spec& spec = rules.spec();
   if (const auto repository = ReadGitLayout(rules.host(), spec.project)) git.Protect(*repository);
 
-  NameSearch search{spec.project, SensitiveNamePatterns(), /*untracked_only=*/true};
-  search.names.emplace_back(".git");
-  const NameMatches found = rules.host().Find(search);
+  const NameMatches found = rules.host().Find(ProjectSearch(spec));
+  if (found.complete) spec.repositories.emplace();
   size_t files = 0;
   size_t repositories = 0;
   for (const std::string& path : found.paths) {
     const std::string directory(ParentOf(path));
+    if (spec.repositories && BaseName(path) == ".git") spec.repositories->insert(path);
     if (spec.files.Governing(path).access != Access::kWrite) continue;
     if (BaseName(path) != ".git") {
       if (!IsSensitiveName(BaseName(path))) continue;

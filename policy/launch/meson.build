@@ -2,6 +2,9 @@ policy_sources += files(
   'describe.cc',
   'mirrors.cc',
   'mount_plan.cc',
+  'repair.cc',
   'step_list.cc',
+  'tier.cc',
+  'variables.cc',
   'wire_spec.cc',
 )

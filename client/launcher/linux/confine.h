@@ -5,7 +5,7 @@
 
 namespace agentjail {
 
-// Confines this process for good, in namespaces that Unshare made and MapOwnIds mapped. If it
+// Confines this process for good, in namespaces that Unshare made and MapIds mapped. If it
 // throws, exit: never exec the command.
 void Confine(const v1::SandboxSpec& spec, Handover& handover);
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "client/launcher/linux/mount_tree.h"
+#include "client/launcher/linux/namespaces.h"
 
 namespace agentjail {
 
@@ -12,6 +13,12 @@ int RunMountHelper() {
   v1::MountJob job;
   if (!job.ParseFromString(ReadAll(STDIN_FILENO, 64 << 20, "the mount job"))) {
     throw UserError("the mount job cannot be read; only the daemon runs this command");
+  }
+  if (!job.tree().empty()) {
+    // Only from the parent namespace can root's ID be mapped.
+    Check(setns(5, CLONE_NEWUSER), "enter the enclosing user namespace");
+    Check(fchdir(6), "find the caller");
+    MapIds(".", geteuid(), getegid());
   }
   Check(setns(3, CLONE_NEWUSER), "enter the sandbox's user namespace");
   Check(setns(4, CLONE_NEWNS), "enter the sandbox's mount namespace");

@@ -35,7 +35,7 @@ std::string ExplainRefusal(int error) {
          "); in a container or a chroot, allow user namespaces or run on the host";
 }
 
-void WriteProcFile(const char* path, const std::string& text) {
+void WriteProcFile(const std::string& path, const std::string& text) {
   WriteAll(Open(path, O_WRONLY).get(), text, path);
 }
 
@@ -47,13 +47,13 @@ std::string Unshare(Namespaces wanted) {
   return unshare(flags) == 0 ? "" : ExplainRefusal(errno);
 }
 
-void MapOwnIds(unsigned uid, unsigned gid) {
+void MapIds(const std::string& process, unsigned uid, unsigned gid) {
   const auto identity = [](unsigned id) {
     return std::to_string(id) + " " + std::to_string(id) + " 1";
   };
-  WriteProcFile("/proc/self/setgroups", "deny");
-  WriteProcFile("/proc/self/uid_map", identity(uid));
-  WriteProcFile("/proc/self/gid_map", identity(gid));
+  WriteProcFile(process + "/setgroups", "deny");
+  WriteProcFile(process + "/uid_map", identity(uid));
+  WriteProcFile(process + "/gid_map", identity(gid));
 }
 
 std::string ProbeNamespaces() {
@@ -63,7 +63,7 @@ std::string ProbeNamespaces() {
     const gid_t gid = getegid();
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET) == -1) _exit(errno);
     try {
-      MapOwnIds(uid, gid);
+      MapIds("/proc/self", uid, gid);
     } catch (const std::system_error& error) {
       _exit(error.code().value());
     }

@@ -13,8 +13,8 @@ struct Namespaces {
 // with the process unchanged, or "".
 std::string Unshare(Namespaces wanted);
 
-// Maps the caller's own user and group, as they were before Unshare.
-void MapOwnIds(unsigned uid, unsigned gid);
+// Maps one user and one group to themselves, for the process with that directory in /proc.
+void MapIds(const std::string& process, unsigned uid, unsigned gid);
 
 // Does the whole job in a throw-away child, since AppArmor lets `unshare` succeed and refuses what
 // follows. Returns the cause of a failure with its remedy, or "".

@@ -1,0 +1,63 @@
+#include "daemon/files/file_guards.h"
+
+#include "base/error.h"
+#include "base/path.h"
+
+namespace agentjail {
+namespace {
+
+constexpr size_t kMaxKeptReports = 20;
+
+// A guard is shared with the directory watch, which holds it only while it reports.
+class GuardOwner : public Companion {
+ public:
+  explicit GuardOwner(std::shared_ptr<FileGuard> guard) : guard_(std::move(guard)) {}
+
+  void Start(const std::shared_ptr<const Spec>& spec, const Descriptors& descriptors) override {
+    guard_->Start(spec, descriptors);
+  }
+  void Finish() override { guard_->Finish(); }
+
+ private:
+  std::shared_ptr<FileGuard> guard_;
+};
+
+}  // namespace
+
+std::vector<std::unique_ptr<Companion>> FileGuards::Guard(const std::shared_ptr<const Spec>& spec,
+                                                          MountPlan plan, bool resumed) {
+  std::vector<std::shared_ptr<FileGuard>> guards = {MakeTriggerWatch(*this, spec)};
+  if (!plan.copied.empty()) guards.push_back(MakeCopySaver(*this, spec, plan.copied));
+  guards.push_back(MakeMountRepairer(*this, spec, std::move(plan), resumed));
+  std::vector<std::unique_ptr<Companion>> companions;
+  for (std::shared_ptr<FileGuard>& guard : guards) {
+    guard->Watch();
+    companions.push_back(std::make_unique<GuardOwner>(std::move(guard)));
+  }
+  return companions;
+}
+
+void FileGuards::WatchAround(const std::string& path,
+                             const std::shared_ptr<DirectoryWatch::Listener>& listener) {
+  std::string directory(ParentOf(path));
+  while (directory != "/" && host_.Stat(directory).kind != NodeKind::kDirectory) {
+    directory.resize(ParentOf(directory).size());
+  }
+  if (!directories_.Add(directory, listener)) {
+    throw UserError("cannot watch " + directory + "; raise the sysctl fs.inotify.max_user_watches");
+  }
+}
+
+void FileGuards::KeepReport(const std::string& project, std::string report) {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string>& kept = reports_[project];
+  if (kept.size() < kMaxKeptReports) kept.push_back(std::move(report));
+}
+
+std::vector<std::string> FileGuards::TakeReports(const std::string& project) {
+  const std::lock_guard lock(mutex_);
+  auto node = reports_.extract(project);
+  return node ? std::move(node.mapped()) : std::vector<std::string>();
+}
+
+}  // namespace agentjail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/unique_fd.h"
+
+namespace agentjail {
+
+// A descriptor that becomes readable when the process exits.
+UniqueFd OpenProcess(pid_t pid);
+
+// The wait status of a process that has exited, where the kernel still tells it.
+std::optional<int> WaitStatusOf(int process, pid_t pid);
+
+// Whether the user namespace `inner` is `outer` or lies beneath it.
+bool IsWithinUserNamespace(int inner, int outer);
+bool IsSameFile(int one, int other);
+
+// Kills every process in a user namespace and those beneath it. Returns how many there were.
+size_t EndProcessesIn(int user_namespace);
+
+// Starts `argv[0]` with `descriptors` as its 0, 1, 2 and so on, no signal blocked, and this
+// process's environment.
+pid_t Spawn(const std::vector<std::string>& argv, const std::vector<int>& descriptors);
+
+UniqueFd MemoryFile(std::string_view content);
+
+}  // namespace agentjail

@@ -1,0 +1,4 @@
+daemon_sources += files(
+  'keeper.cc',
+  'keeper_link.cc',
+)

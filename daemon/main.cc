@@ -1,0 +1,57 @@
+// `agentjail-daemon`: a keeper, and under it the process that decides and records everything.
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/state.h"
+#include "daemon/keeper/keeper.h"
+#include "daemon/keeper/protocol.h"
+#include "daemon/serve.h"
+
+namespace agentjail {
+namespace {
+
+// Each sandbox takes a score of descriptors.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int Main(std::string_view argument) {
+  if (argument == "--version") {
+    std::printf("agentjail-daemon %s\n", std::string(Version()).c_str());
+    return 0;
+  }
+  if (!argument.empty() && argument != kServeFlag) {
+    std::puts(
+        "Usage: agentjail-daemon\n\n"
+        "Serves $HOME/.agentjail in the foreground. Any agentjail command starts it when it is "
+        "needed.");
+    return argument == "--help" || argument == "-h" ? 0 : 2;
+  }
+  const std::string home = HomeDirectory();
+  umask(077);
+  Check(chdir("/"), "enter", "/");
+  RaiseDescriptorLimit();
+  if (argument == kServeFlag) return RunServer(home);
+  EnsureStateDirectory(StateDirectory(home));
+  return RunKeeper(StateDirectory(home));
+}
+
+}  // namespace
+}  // namespace agentjail
+
+int main(int argc, char** argv) {
+  try {
+    return agentjail::Main(argc > 1 ? argv[1] : "");
+  } catch (const std::exception& error) {
+    agentjail::PrintDiagnostic("agentjail-daemon", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,212 @@
+#include "daemon/sandbox/prepare.h"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/state.h"
+#include "daemon/agents/prepare.h"
+#include "daemon/config/policy_store.h"
+#include "daemon/files/file_guards.h"
+#include "daemon/host/local_host.h"
+#include "daemon/http/prepare.h"
+#include "daemon/network/network.h"
+#include "daemon/sandbox/syscall_filter.h"
+#include "policy/agents/profile.h"
+#include "policy/files/permish.h"
+#include "policy/files/resolve.h"
+#include "policy/launch/tier.h"
+#include "policy/launch/variables.h"
+#include "policy/launch/wire_spec.h"
+#include "policy/secrets/environment.h"
+
+namespace agentjail {
+namespace {
+
+// The spec is resolved here and applied there, so both must see the same files.
+void RequireSameFiles(const v1::Platform& platform) {
+  for (const v1::FileIdentity& theirs : platform.files()) {
+    struct stat ours {};
+    const bool seen = stat(theirs.path().c_str(), &ours) == 0;
+    if (!seen && errno == EACCES) continue;
+    if (!seen || ours.st_dev != theirs.device() || ours.st_ino != theirs.inode()) {
+      throw UserError(
+          "the daemon sees another " + theirs.path() +
+          " than this process, as when a container shares HOME; give the container its own "
+          "HOME, or run `agentjailctl daemon stop` and launch again");
+    }
+  }
+}
+
+std::string RequireDirectory(const Host& host, const std::string& path) {
+  if (!path.starts_with('/')) throw UserError("the working directory must be an absolute path");
+  return ResolvePath(host, path).path;
+}
+
+void AddAgentSocket(Spec& spec, const std::string& scratch_directory) {
+  spec.agent_socket = spec.tier == Tier::kNone ? scratch_directory + ".sock" : kInsideSocket;
+  spec.listeners.push_back(
+      {.name = kAgentListener, .kind = Listener::Kind::kUnix, .address = spec.agent_socket});
+}
+
+void MakeCaches(const Spec& spec) {
+  for (const auto& [path, rule] : spec.files.all()) {
+    if (rule.path_class == PathClass::kCache) MakeDirectories(rule.content);
+  }
+}
+
+void NoteCopies(const MountPlan& plan, Spec& spec) {
+  for (const std::string& path : plan.copied) {
+    spec.notices.push_back(AbbreviateHome(path, spec.home) +
+                           " is saved back to HOME; other files made beside it vanish at exit");
+  }
+}
+
+v1::SandboxSpec ToLaunchersSpec(const Spec& spec, const MountPlan& plan) {
+  v1::SandboxSpec wire = ToWireSpec(spec, plan);
+  if (wire.has_confinement())
+    wire.mutable_confinement()->set_seccomp(SyscallFilter(spec.report_listen));
+  return wire;
+}
+
+}  // namespace
+
+std::string Preparer::ScratchDirectory(const std::string& id) const {
+  return JoinPath(parts_.state_directory, "run/" + (id.empty() ? "preview" : id));
+}
+
+Spec Preparer::NewSpec(const Sandbox& sandbox, const Host& host) const {
+  const v1::LaunchRequest& request = sandbox.request;
+  Spec spec{.id = sandbox.id,
+            .uid = geteuid(),
+            .interactive = request.interactive(),
+            .home = parts_.home,
+            .state_directory = parts_.state_directory,
+            .program_directory = parts_.program_directory,
+            .directory = RequireDirectory(host, request.context().directory()),
+            .program = request.program(),
+            .argv = {request.argv().begin(), request.argv().end()}};
+  if (Contains("/dev", request.platform().terminal()))
+    spec.terminal = request.platform().terminal();
+  for (const std::string& entry : request.context().environment())
+    AddEntry(spec.launch_environment, entry);
+  spec.environment = spec.launch_environment;
+  spec.proxy_address = request.proxy_address();
+  if (request.has_permissions()) {
+    const v1::Permissions& permissions = request.permissions();
+    spec.permissions = permissions.label().empty() ? "read" : permissions.label();
+    spec.project = RequireDirectory(host, permissions.workspace());
+    if (!permissions.full()) spec.directory = spec.project;
+  } else {
+    spec.project = FindProject(host, spec.directory, spec.home);
+  }
+  return spec;
+}
+
+// `host` remembers, so it is first asked about files once the other steps have made theirs.
+void Preparer::RunSteps(Sandbox& sandbox, Preparation& preparation, const Host& host) const {
+  Spec& spec = preparation.spec;
+  const auto keep = [&](std::unique_ptr<Companion> companion) {
+    if (companion) sandbox.companions.push_back(std::move(companion));
+  };
+  if (sandbox.request.has_permissions()) {
+    const v1::Permissions& permissions = sandbox.request.permissions();
+    if (permissions.full()) return;
+    if (permissions.net() && spec.private_network) {
+      spec.notices.emplace_back(
+          "the policy sets sandbox.required, so --net reaches the allowed hosts only");
+      keep(parts_.network.Prepare(preparation, nullptr));
+    }
+    ResolvePermishFiles(spec, host, permissions, nullptr);
+    return;
+  }
+  spec.notices.insert(spec.notices.end(), spec.policy->notices.begin(), spec.policy->notices.end());
+  IdentifyAgent(spec, preparation.host, sandbox.request.agent());
+  keep(parts_.network.Prepare(preparation, PrepareHttp(preparation)));
+  FilterEnvironment(spec);
+  keep(PrepareAgent(preparation));
+  SpareGitConfig(spec, host);
+  ResolveFiles(spec, host);
+}
+
+v1::SandboxSpec Preparer::Prepare(Sandbox& sandbox, const Resumption* resumption) const {
+  const v1::LaunchRequest& request = sandbox.request;
+  if (resumption == nullptr) RequireSameFiles(request.platform());
+  const auto spec = std::make_shared<Spec>(NewSpec(sandbox, parts_.host));
+  if (resumption != nullptr) spec->project = resumption->project;
+  spec->policy = parts_.policies.Load(request.context(), spec->project);
+  if (resumption != nullptr) {
+    // A running sandbox is what it is, whatever the policy now says of new ones.
+    auto policy = std::make_shared<Policy>(*spec->policy);
+    policy->sandbox.enabled = !resumption->unconfined;
+    policy->sandbox.required &= !resumption->unconfined;
+    spec->policy = std::move(policy);
+  }
+  ChooseTier(*spec, request);
+
+  const RememberingHost host(parts_.host);
+  Preparation preparation{.spec = *spec,
+                          .host = parts_.host,
+                          .audit = parts_.audit,
+                          .scratch_directory = ScratchDirectory(sandbox.id),
+                          .seed = sandbox.seed,
+                          .resumed = resumption != nullptr,
+                          .describe_only = request.describe_only()};
+  AddAgentSocket(*spec, preparation.scratch_directory);
+  RunSteps(sandbox, preparation, host);
+  if (resumption != nullptr) spec->files = resumption->files;
+  SetSandboxVariables(*spec, host);
+  sandbox.spec = spec;
+  if (request.describe_only()) return {};
+
+  if (spec->tier == Tier::kNone) {
+    MakeDirectories(std::string(ParentOf(spec->agent_socket)));
+    return ToLaunchersSpec(*spec, {});
+  }
+  MakeCaches(*spec);
+  MountPlan plan = PlanMounts(*spec, spec->files, host);
+  NoteCopies(plan, *spec);
+  for (std::string& report : parts_.guards.TakeReports(spec->project))
+    spec->notices.push_back(std::move(report));
+  v1::SandboxSpec wire = ToLaunchersSpec(*spec, plan);
+  for (auto& guard : parts_.guards.Guard(spec, std::move(plan), resumption != nullptr)) {
+    sandbox.companions.push_back(std::move(guard));
+  }
+  return wire;
+}
+
+v1::SandboxSpec Preparer::PrepareNested(Sandbox& sandbox, const Spec& enclosing,
+                                        const Host& inside) const {
+  v1::LaunchRequest& request = sandbox.request;
+  if (!request.has_permissions()) throw UserError("inside a sandbox, only permish can launch");
+  request.mutable_platform()->Clear();  // The caller's word counts for nothing.
+  request.mutable_platform()->set_landlock_abi(enclosing.landlock_abi);
+
+  const RememberingHost host(inside);
+  const auto spec = std::make_shared<Spec>(NewSpec(sandbox, host));
+  spec->enclosing = enclosing.id;
+  spec->policy = enclosing.policy;
+  if (request.permissions().full()) {
+    spec->private_network = false;
+    spec->notices.emplace_back("--full does not lift the sandbox that this runs in");
+  } else {
+    ChooseTier(*spec, request);
+    ResolvePermishFiles(*spec, host, request.permissions(), &enclosing);
+  }
+  SetSandboxVariables(*spec, host);
+  sandbox.spec = spec;
+  return ToLaunchersSpec(
+      *spec, spec->tier == Tier::kNone ? MountPlan() : PlanMounts(*spec, spec->files, host));
+}
+
+void Preparer::CleanUp(const Sandbox& sandbox) const {
+  const std::string scratch = ScratchDirectory(sandbox.id);
+  std::error_code ignored;  // What cannot be removed only takes up room.
+  std::filesystem::remove_all(scratch, ignored);
+  if (sandbox.spec && sandbox.spec->tier == Tier::kNone) unlink((scratch + ".sock").c_str());
+}
+
+}  // namespace agentjail

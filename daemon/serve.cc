@@ -1,0 +1,153 @@
+#include "daemon/serve.h"
+
+#include <fcntl.h>
+#include <spdlog/sinks/rotating_file_sink.h>
+#include <spdlog/spdlog.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+#include <future>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/state.h"
+#include "base/text.h"
+#include "daemon/audit/audit_log.h"
+#include "daemon/config/policy_store.h"
+#include "daemon/files/file_guards.h"
+#include "daemon/host/inotify.h"
+#include "daemon/host/local_host.h"
+#include "daemon/host/name_index.h"
+#include "daemon/keeper/protocol.h"
+#include "daemon/network/network.h"
+#include "daemon/rpc/server.h"
+#include "daemon/sandbox/registry.h"
+
+namespace agentjail {
+namespace {
+
+constexpr size_t kLogBytes = 5 << 20;
+
+// The exit status, set once by whichever reason comes first.
+class Ending {
+ public:
+  explicit Ending(KeeperLink& keeper) : keeper_(keeper) {}
+
+  void Request(int status) {
+    std::call_once(once_, [&] {
+      if (status != kRestartStatus) keeper_.ReportStopping();
+      status_.set_value(status);
+    });
+  }
+  int Wait() { return waited_.get(); }
+
+ private:
+  KeeperLink& keeper_;
+  std::once_flag once_;
+  std::promise<int> status_;
+  std::future<int> waited_ = status_.get_future();
+};
+
+UniqueFd Inherit(int fd) {
+  if (fcntl(fd, F_SETFD, FD_CLOEXEC) == -1)
+    throw UserError("only the keeper passes --serve; leave it out");
+  return UniqueFd(fd);
+}
+
+// Call before any thread starts.
+UniqueFd TakeSignals() {
+  signal(SIGPIPE, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT}) sigaddset(&signals, number);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  signal(SIGHUP, SIG_IGN);  // Policy reloads by itself.
+  return UniqueFd(Check(signalfd(-1, &signals, SFD_CLOEXEC), "signalfd"));
+}
+
+void StartLog(const std::string& path) {
+  spdlog::set_default_logger(spdlog::rotating_logger_mt("daemon", path, kLogBytes, 1));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e %l %v");
+  spdlog::flush_on(spdlog::level::info);
+}
+
+// Open files keep a deleted directory alive, so its entries are what tells.
+EventLoop::Watch WhenStateIsDeleted(EventLoop& loop, const std::string& state,
+                                    const std::function<void()>& then) {
+  UniqueFd inotify(Check(inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
+                         "watch files (raise the sysctl fs.inotify.max_user_instances)"));
+  Check(inotify_add_watch(inotify.get(), state.c_str(), IN_DELETE | IN_MOVE_SELF), "watch", state);
+  return loop.WhenReadable(std::move(inotify), [then](int fd) {
+    DrainInotify(fd, [&](const inotify_event& event, std::string_view name) {
+      const bool vital = name == kLockFile || name == kControlSocket || name == kControlToken ||
+                         name == kHandoverSocket;
+      if (vital || (event.mask & IN_MOVE_SELF) != 0) then();
+    });
+  });
+}
+
+}  // namespace
+
+int RunServer(const std::string& given_home) {
+  UniqueFd control_listener = Inherit(kControlListenerFd);
+  UniqueFd handover_listener = Inherit(kHandoverListenerFd);
+  KeeperLink keeper(Inherit(kKeeperLinkFd));
+  std::vector<std::vector<UniqueFd>> kept = keeper.TakeKept();
+  UniqueFd signals = TakeSignals();
+
+  NameIndex names;
+  const LocalHost host(names);
+  const std::string home = ResolvePath(host, given_home).path;
+  const std::string state = ResolvePath(host, StateDirectory(home)).path;
+  StartLog(JoinPath(state, kLogFile));
+
+  Ending ending(keeper);
+  AuditLog audit(JoinPath(state, kAuditFile));
+  PolicyStore policies(home, audit);
+  Network network(state);
+  const MountHelper helper(ProgramDirectory());
+  EventLoop loop("sandboxes");
+  FileGuards guards(loop, host, audit, helper);
+  const Preparer preparer(
+      {home, state, ProgramDirectory(), host, audit, policies, network, guards});
+  RpcServer server(std::string(Trim(ReadFile(JoinPath(state, kControlToken), 1024).value())));
+  Registry registry(
+      {loop, preparer, helper, audit, policies, keeper, [&](UniqueFd listener, std::string id) {
+         return server.Accept(std::move(listener), std::move(id));
+       }});
+  Daemon daemon{.home = home,
+                .state_directory = state,
+                .started = std::chrono::system_clock::now(),
+                .host = host,
+                .audit = audit,
+                .policies = policies,
+                .sandboxes = registry,
+                .stop = [&] { ending.Request(0); },
+                .restart = [&] { ending.Request(kRestartStatus); }};
+
+  server.Start(daemon);
+  registry.Start(std::move(kept), std::move(handover_listener));
+  policies.Watch([&] { registry.ReloadPolicies(); });
+  std::vector<EventLoop::Watch> watches = {
+      server.Accept(std::move(control_listener), ""), WhenStateIsDeleted(loop, state, daemon.stop),
+      loop.WhenReadable(std::move(signals), [&](int) { daemon.stop(); }),
+      loop.WhenReadable(Duplicate(keeper.fd()), [&](int) { daemon.stop(); })};
+
+  // Whoever started the daemon waits for standard error to close.
+  const UniqueFd log = Open(JoinPath(state, kLogFile), O_WRONLY | O_APPEND | O_CREAT, 0600);
+  dup2(log.get(), STDERR_FILENO);
+  keeper.ReportReady(log.get());
+  spdlog::info("agentjail {} serves {} as process {}", Version(), state, getpid());
+
+  const int status = ending.Wait();
+  spdlog::info(status == kRestartStatus ? "restarting" : "stopping");
+  watches.clear();
+  policies.Watch(nullptr);
+  server.Stop();
+  registry.Flush();
+  loop.Stop();
+  return status;
+}
+
+}  // namespace agentjail

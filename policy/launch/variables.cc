@@ -1,0 +1,62 @@
+#include "policy/launch/variables.h"
+
+#include <charconv>
+
+#include "base/path.h"
+#include "base/state.h"
+#include "policy/files/git_layout.h"
+#include "policy/files/glob.h"
+
+namespace agentjail {
+namespace {
+
+void AddGitSetting(Environment& environment, const std::string& key, const std::string& value) {
+  const std::string_view given = Lookup(environment, "GIT_CONFIG_COUNT");
+  unsigned count = 0;
+  std::from_chars(given.data(), given.data() + given.size(), count);
+  environment["GIT_CONFIG_KEY_" + std::to_string(count)] = key;
+  environment["GIT_CONFIG_VALUE_" + std::to_string(count)] = value;
+  environment["GIT_CONFIG_COUNT"] = std::to_string(count + 1);
+}
+
+}  // namespace
+
+void SpareGitConfig(Spec& spec, const Host& host) {
+  const auto repository = ReadGitLayout(host, spec.project);
+  if (!repository || spec.tier == Tier::kNone) return;
+  if (repository->git_directory.find_first_of("\n\\") != std::string::npos) return;
+  const std::string file = JoinPath(kInsideDirectory, "gitconfig");
+  spec.requested_paths.push_back({.path = file,
+                                  .access = Access::kRead,
+                                  .path_class = PathClass::kSelf,
+                                  .backing = Backing::kText,
+                                  .content = "[branch]\n\tautoSetupMerge = false\n"});
+  // For this repository alone: one that is made inside can keep its own settings.
+  AddGitSetting(spec.environment,
+                "includeIf.gitdir:" + EscapeGlob(repository->git_directory) + ".path", file);
+}
+
+void SetSandboxVariables(Spec& spec, const Host& host) {
+  Environment& environment = spec.environment;
+  if (spec.tier == Tier::kNone) {
+    if (spec.enclosing.empty()) environment.erase("AGENTJAIL_SHIELDED");
+    return;
+  }
+  if (!spec.permissions.empty()) {
+    const bool moved = ResolvePath(host, Lookup(environment, "PWD")).path != spec.directory;
+    if (moved && environment.contains("PWD")) environment["PWD"] = spec.directory;
+    return;
+  }
+  environment["AGENTJAIL_SHIELDED"] = "1";
+  environment["AGENTJAIL_SESSION"] = spec.id;
+
+  const std::string_view given = Lookup(environment, "TMPDIR");
+  const ResolvedPath temporary = ResolvePath(host, given);
+  const PathRule& rule = spec.files.Governing(temporary.path);
+  const bool usable = given.starts_with('/') && temporary.kind == NodeKind::kDirectory &&
+                      temporary.links.empty() && rule.access == Access::kWrite &&
+                      (rule.backing == Backing::kHost || rule.path == temporary.path);
+  if (!usable) environment["TMPDIR"] = "/tmp";
+}
+
+}  // namespace agentjail
