@@ -85,7 +85,8 @@ class ControlService final : public v1::Control::Service {
   grpc::Status Evaluate(grpc::ServerContext* context, const v1::EvaluateRequest* request,
                         v1::EvaluateReply* reply) override {
     return Serve(context, reply, [&] {
-      const auto spec = daemon_.sandboxes.Preview(request->context(), request->call().agent());
+      const auto spec =
+          daemon_.sandboxes.RecentPreview(request->context(), request->call().agent());
       return EvaluateToolCall(daemon_, *spec, *request);
     });
   }

@@ -1,6 +1,7 @@
 #include "daemon/rpc/server.h"
 
 #include <fcntl.h>
+#include <grpcpp/impl/service_type.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
