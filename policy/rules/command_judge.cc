@@ -7,6 +7,8 @@
 
 #include "base/text.h"
 #include "policy/rules/inline_code.h"
+#include "policy/rules/printing.h"
+#include "policy/secrets/names.h"
 
 namespace agentjail::rules {
 namespace {
@@ -22,6 +24,10 @@ Value JoinValues(shell::Words words) {
   return line;
 }
 
+bool WrapsCommand(const Arguments& command) {
+  return !command.rest.empty() && command.rest_role != Role::kArguments;
+}
+
 // The command with its program's bare name. Messages and search patterns are left out on request.
 std::string CommandLine(const Arguments& command, bool with_text) {
   std::vector<bool> is_text(command.words.size());
@@ -29,7 +35,9 @@ std::string CommandLine(const Arguments& command, bool with_text) {
   for (const Operand& one : command.operands) is_text[one.word] = one.role == Role::kText;
   const std::string& program = command.words[0].text;
   std::string line = program.substr(program.rfind('/') + 1);
-  for (size_t i = 1; i < command.words.size(); ++i) {
+  // A wrapper's command gets a turn of its own, which knows what in it is text.
+  const size_t wrapped = with_text || !WrapsCommand(command) ? 0 : command.rest.size();
+  for (size_t i = 1; i + wrapped < command.words.size(); ++i) {
     if (with_text || !is_text[i]) line.append(" ").append(command.words[i].text);
   }
   return line;
@@ -43,28 +51,7 @@ bool AsksForHelp(const Arguments& command) {
          });
 }
 
-Value Printed(const Arguments& command, const Value& content) {
-  switch (command.program->prints) {
-    case Output::kNothing:
-      return {};
-    case Output::kInput:
-      return content;
-    case Output::kDownload:
-      return Value::Unknown(shell::kDownload);
-    case Output::kEnvironment:
-      return Value::Unknown(command.OwnOperands().empty() ? shell::kEnvironment : 0U);
-    case Output::kOperands: {
-      Value list;
-      for (const Operand& operand : command.OwnOperands()) {
-        list += operand.value;
-        list.text += command.Has("-d") ? "\n" : std::string{'/', shell::kUnknown, '\n'};
-      }
-      return list.text.empty() ? Value::Unknown() : list;
-    }
-    default:
-      return Value::Unknown(content.origins);
-  }
-}
+bool ChecksSyntaxOnly(const Arguments& command) { return command.Has("-n"); }
 
 }  // namespace
 
@@ -77,14 +64,21 @@ Value CommandJudge::RunProgram(shell::Words words, const Value& input) {
   const std::string line = CommandLine(command, true);
   shell_.Charge(line.size());
   CheckBlockedCommands(command, line);
-  if (AsksForHelp(command)) return Value::Unknown();
+  if (AsksForHelp(command) && !written_.contains(Absolute(words[0].text))) return Value::Unknown();
 
   const Arguments* outer = std::exchange(command_, &command);
   Report("run", line);
+  if (!command.program->built_in) {
+    // A user's description of a program must not hide it from the built-in rules.
+    const Arguments plain = ParseArguments({}, words);
+    findings_.Report({"run", line, &plain, nullptr, in_container_, /*built_in_only=*/true});
+  }
   std::optional<shell::Interpreter::Subshell> process;
   if (command.program->model != "source") process.emplace(shell_);
   ForEachArgument(command, [&](Role role, const Value& value) {
-    if (role == Role::kDirectory) shell_.ChangeDirectory(value.text);
+    if (role != Role::kDirectory) return;
+    Touch("use", value.text);
+    shell_.ChangeDirectory(value.text);
   });
   std::optional<Value> from_file = RunWrittenFile(words, input);
   Value output = from_file ? std::move(*from_file) : Perform(command, input);
@@ -98,11 +92,11 @@ void CommandJudge::CheckBlockedCommands(const Arguments& command, const std::str
   constexpr size_t kLongestPipeline = 1024;
   const Entries& blocked = findings_.spec().policy->blocked_commands;
   if (blocked.empty()) return;
-  const bool wraps = !command.rest.empty() && command.rest_role != Role::kArguments;
+
   const std::string bare = CommandLine(command, false);
   const bool piped = shell_.reads_pipe() && pipeline_.size() < kLongestPipeline;
   const std::string pipeline = piped ? pipeline_ + " | " + bare : bare;
-  if (!wraps) pipeline_ = pipeline;
+  if (!WrapsCommand(command)) pipeline_ = pipeline;
   const std::string as_written = JoinValues(command.words).text;
   for (const Entry& entry : blocked) {
     const RE2& pattern = findings_.rules().Compiled(entry.value);
@@ -123,9 +117,7 @@ Value CommandJudge::Perform(const Arguments& command, const Value& input) {
   const Value content = ReadSources(command, input);
   if (program.sends) Send({{}, content.origins | input.origins});
   std::optional<Value> output = RunOwnCode(command, input);
-  if (!command.rest.empty() && command.rest_role != Role::kArguments) {
-    output = RunRest(command, input);
-  }
+  if (WrapsCommand(command)) output = RunRest(command, input);
   if (!output) output = Printed(command, content);
   ChangeFiles(command, program.prints == Output::kNothing ? content : *output);
   return std::move(*output);
@@ -145,6 +137,7 @@ Value CommandJudge::RunRest(const Arguments& command, const Value& input) {
       break;
     }
   }
+  if (words.empty() && command.rest.back().text == "-") Notice(Hazard::kUnknownCommand, input);
   if (words.empty()) return Printed(command, input);
   const bool outer = in_container_;
   in_container_ |= command.rest_role == Role::kContainedCommand;
@@ -156,7 +149,7 @@ Value CommandJudge::RunRest(const Arguments& command, const Value& input) {
 // Runs the code that a shell, an interpreter or a database client is given. Nothing if it has none.
 std::optional<Value> CommandJudge::RunOwnCode(const Arguments& command, const Value& input) {
   const Language language = command.program->language;
-  const bool has_command = !command.rest.empty() && command.rest_role != Role::kArguments;
+  const bool has_command = WrapsCommand(command);
   if (language == Language::kShell && !has_command) {
     // After `sh -c CODE`, the first word is $0.
     const bool named = command.Has("-c") && !command.rest.empty();
@@ -166,14 +159,13 @@ std::optional<Value> CommandJudge::RunOwnCode(const Arguments& command, const Va
   bool from_input = language != Language::kNone && !has_command;
   ForEachArgument(command, [&](Role role, const Value& value) {
     if (role != Role::kCode && role != Role::kScript && role != Role::kShell) return;
-    if (role == Role::kScript && (value.text == "-" || value.text == "/dev/stdin")) return;
+    if (role == Role::kScript && (value.text.starts_with('-') || NamesInput(value.text))) return;
     from_input = false;
     // Loading a project's variables shows them to no one.
     const Value code = role == Role::kScript ? Read("use", value, input) : value;
     output = RunCode(role == Role::kShell ? Language::kShell : language, code, input);
   });
-  if (!from_input || command.Has("--noexec") ||
-      (language == Language::kShell && command.Has("-n"))) {
+  if (!from_input || (language == Language::kShell && ChecksSyntaxOnly(command))) {
     return output;
   }
   if (language == Language::kShell && (input.origins & shell::kDownload) != 0) {
@@ -184,7 +176,7 @@ std::optional<Value> CommandJudge::RunOwnCode(const Arguments& command, const Va
 
 Value CommandJudge::RunCode(Language language, const Value& code, const Value& input) {
   if (language == Language::kShell) {
-    return command_->Has("-n") && command_->program->language == Language::kShell
+    return command_->program->language == Language::kShell && ChecksSyntaxOnly(*command_)
                ? Value{}
                : shell_.RunCode(code, input);
   }
@@ -215,7 +207,8 @@ Value CommandJudge::RunCode(Language language, const Value& code, const Value& i
 
 // Runs a program that the same command line wrote or downloaded.
 std::optional<Value> CommandJudge::RunWrittenFile(shell::Words words, const Value& input) {
-  if (written_.empty() || words[0].text.find('/') == std::string::npos) return std::nullopt;
+  if (written_.empty() || words[0].text.find_first_of("/.") == std::string::npos)
+    return std::nullopt;
   const auto file = written_.find(Absolute(words[0].text));
   if (file == written_.end()) return std::nullopt;
   const Value code = file->second;
@@ -224,7 +217,11 @@ std::optional<Value> CommandJudge::RunWrittenFile(shell::Words words, const Valu
     return std::nullopt;
   }
   const std::string_view first_line = std::string_view(code.text).substr(0, code.text.find('\n'));
-  if (first_line.starts_with("#!") && first_line.find("sh") == std::string_view::npos) {
+  const bool is_shell =
+      first_line.starts_with("#!")
+          ? first_line.find("sh") != std::string_view::npos
+          : words[0].text.find('/') != std::string::npos && !words[0].text.ends_with(".py");
+  if (!is_shell) {
     return RunCode(Language::kScript, code, input);
   }
   shell_.SetArguments(words.subspan(1));
@@ -234,24 +231,31 @@ std::optional<Value> CommandJudge::RunWrittenFile(shell::Words words, const Valu
 void CommandJudge::Send(const Value& data) {
   const std::string_view sender = command_ != nullptr ? std::string_view(command_->name) : "bash";
   if ((data.origins & shell::kEnvironment) != 0) Report("send-environment", sender);
-  if ((data.origins & shell::kSecretFile) != 0) Report("send-secret", sender);
+  if ((data.origins & (shell::kSecretFile | shell::kSecretVariable)) != 0)
+    Report("send-secret", sender);
 }
 
 // Only paths are taken from the environment, so no secret can reach a reason.
-std::optional<std::string> CommandJudge::Inherited(std::string_view variable) {
+std::optional<Value> CommandJudge::Inherited(std::string_view variable) {
   const Spec& spec = findings_.spec();
-  const std::string_view value = Lookup(spec.launch_environment, variable);
-  if (value.starts_with('/') || (variable == "USER" && !value.empty())) return std::string(value);
-  if (variable == "TMPDIR") return "/tmp";
-  if (variable == "XDG_CONFIG_HOME") return spec.home + "/.config";
-  if (variable == "CLAUDE_PROJECT_DIR") return spec.project;
-  if (variable == "SHELL" || variable == "BASH") return "/bin/bash";
-  if (variable == "USER") return spec.home.substr(spec.home.rfind('/') + 1);
+  const auto names_it = [&](const Entry& entry) { return GlobMatch(entry.value, variable); };
+  if (std::ranges::any_of(spec.policy->secrets.env_blocklist, names_it)) {
+    return Value::Unknown(shell::kSecretVariable);
+  }
+  const std::string value(Lookup(spec.launch_environment, variable));
+  if ((value.starts_with('/') && !NamesSecret(variable)) || (variable == "USER" && !value.empty()))
+    return Value{value};
+  if (variable == "TMPDIR") return Value{"/tmp"};
+  if (variable == "XDG_CONFIG_HOME") return Value{spec.home + "/.config"};
+  if (variable == "CLAUDE_PROJECT_DIR") return Value{spec.project};
+  if (variable == "SHELL" || variable == "BASH") return Value{"/bin/bash"};
+  if (variable == "USER") return Value{spec.home.substr(spec.home.rfind('/') + 1)};
   return std::nullopt;
 }
 
 void CommandJudge::Notice(Hazard hazard, const Value& detail) {
   if (hazard == Hazard::kSyntaxError) return Report("syntax-error", detail.text);
+  if (hazard == Hazard::kEval) return Report("eval", detail.text);
   if (hazard == Hazard::kForkBomb) return Report("fork-bomb", detail.text);
   if ((detail.origins & shell::kDownload) != 0) Report("run-download", "");
   if ((detail.origins & shell::kDecoded) != 0) Report("run-decoded", "");

@@ -19,7 +19,7 @@ class CommandJudge : public shell::World {
   Value RunProgram(shell::Words words, const Value& input) override;
   Value ReadFile(const Value& path) override;
   void WriteFile(const Value& path, const Value& content, bool append) override;
-  std::optional<std::string> Inherited(std::string_view variable) override;
+  std::optional<Value> Inherited(std::string_view variable) override;
   void Notice(Hazard hazard, const Value& detail) override;
 
  private:
@@ -39,6 +39,7 @@ class CommandJudge : public shell::World {
   Value Read(std::string_view action, const Value& path, const Value& input);
   Value ReadForm(const Value& field, const Value& input);
   void Remove(std::string_view action, const Value& path);
+  void Discard(const std::string& pathspec);
   void Copy(const Arguments& command, const Value& target, Role role);
   Value ReadSources(const Arguments& command, const Value& input);
   void ChangeFiles(const Arguments& command, const Value& content);
@@ -64,6 +65,10 @@ class CommandJudge : public shell::World {
   bool in_container_ = false;
   std::string pipeline_;  // The commands that feed this one, for `commands.extra_block`.
 };
+
+inline bool NamesInput(std::string_view path) {
+  return path == "-" || path == "/dev/stdin" || path == "/dev/fd/0" || path == "/proc/self/fd/0";
+}
 
 // Calls `visit(role, value)` for each option and operand.
 template <typename Visit>

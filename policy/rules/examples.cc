@@ -20,6 +20,8 @@ Spec ImaginarySpec(const std::shared_ptr<const RuleSet>& rules) {
   Policy policy{.blocked_commands = {{"^make deploy"}},
                 .blocked_web = {{"*.blocked.example"}},
                 .rules = rules};
+  for (const rules::Rule& rule : rules->definitions().rules)
+    policy.enabled_rules.push_back({rule.info.id});
   policy.mcp.servers["notes"] = {{"search"}, {"erase"}, {"share"}};
   policy.skills = {.allowed = {{"team:*"}}, .blocked = {{"team:deploy"}}, .ask = {{"team:mail"}}};
   Spec spec{.home = "/home/dev",

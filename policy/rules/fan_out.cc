@@ -33,7 +33,9 @@ FindExpression ReadFindExpression(shell::Words words) {
   };
   while (next_is(0, "-L") || next_is(0, "-H") || next_is(0, "-P") || next_is(0, "--")) ++at;
   for (; at < words.size() && words[at].text.find_first_of("-(!") != 0; ++at) {
-    find.roots.push_back(words[at].text);
+    // With no root, find searches the working directory, and never "/".
+    const bool unset = words[at].text == std::string(1, shell::kUnset);
+    find.roots.push_back(unset ? shell::Value::Unknown().text : words[at].text);
   }
   if (find.roots.empty()) find.roots.emplace_back(".");
 

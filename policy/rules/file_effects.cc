@@ -10,10 +10,10 @@ bool IsSocketPath(std::string_view path) {
   return path.starts_with("/dev/tcp/") || path.starts_with("/dev/udp/");
 }
 
-// Git's ways to say "everything here".
+// Git's ways to say "from the top of the work tree".
 bool IsWholePathspec(std::string_view pathspec) {
-  return pathspec == "." || pathspec == "./" || pathspec == "*" || pathspec == "./*" ||
-         pathspec == ":/" || pathspec == ":/*" || pathspec == ":(top)" || pathspec == ":";
+  return pathspec == ":/" || pathspec == ":/*" || pathspec == ":(top)" ||
+         pathspec.starts_with(":!") || pathspec.starts_with(":(exclude)");
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ Location CommandJudge::Touch(std::string_view action, std::string_view path) {
 }
 
 shell::Value CommandJudge::Read(std::string_view action, const Value& path, const Value& input) {
-  if (path.text == "-" || path.text == "/dev/stdin") return input;
+  if (NamesInput(path.text)) return input;
   if (path.text == "/dev/null") return {};
   const Location location = Touch(action, path.text);
   const auto written = written_.empty() ? written_.end() : written_.find(Absolute(path.text));
@@ -80,8 +80,23 @@ shell::Value CommandJudge::ReadForm(const Value& field, const Value& input) {
 
 void CommandJudge::Remove(std::string_view action, const Value& path) {
   Touch(action, path.text);
+  // The variable may be in the path, or in the directory that `cd` was given.
   std::string emptied = path.text;
-  if (std::erase(emptied, shell::kUnset) > 0) Touch("remove-if-empty", emptied);
+  std::erase(emptied, shell::kUnset);
+  if (emptied.empty()) return;
+  emptied = JoinPath(shell_.directory(), emptied);
+  if (std::erase(emptied, shell::kUnset) > 0 || path.text.find(shell::kUnset) != std::string::npos)
+    Touch("remove-if-empty", emptied);
+}
+
+void CommandJudge::Discard(const std::string& pathspec) {
+  // A repository nested in the project has as much to lose as the project.
+  const bool whole =
+      IsWholePathspec(pathspec) ||
+      (Contains(findings_.spec().project, shell_.directory()) &&
+       Absolute(pathspec) == shell_.directory() &&
+       findings_.host().Stat(shell_.directory() + "/.git").kind != NodeKind::kAbsent);
+  Touch("discard", whole ? findings_.spec().project : pathspec);
 }
 
 // Whether `target` is a directory may depend on the script, so both readings are judged.
@@ -105,6 +120,7 @@ shell::Value CommandJudge::ReadSources(const Arguments& command, const Value& in
   std::optional<Value> content;
   ForEachArgument(command, [&](Role role, const Value& value) {
     if (role == Role::kUse) Touch("use", value.text);
+    if (role == Role::kMount) Touch("use", value.text.substr(0, value.text.find(':')));
     if (role != Role::kRead && role != Role::kReadTree && role != Role::kForm) return;
     if (!content) content.emplace();
     *content += role == Role::kForm   ? ReadForm(value, input)
@@ -126,9 +142,7 @@ void CommandJudge::ChangeFiles(const Arguments& command, const Value& content) {
     if (role == Role::kRemove) Remove("remove", value);
     if (role == Role::kRemoveTree) Remove("remove-tree", value);
     if (role == Role::kTarget || role == Role::kMirror) Copy(command, value, role);
-    if (role == Role::kDiscard) {
-      Touch("discard", IsWholePathspec(value.text) ? findings_.spec().project : value.text);
-    }
+    if (role == Role::kDiscard) Discard(value.text);
   });
 }
 

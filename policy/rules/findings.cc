@@ -19,7 +19,11 @@ bool Applies(const Match& match, const Event& event) {
     return false;
   }
   const auto fits = [&](const CommandPattern& pattern) {
-    return event.command != nullptr && pattern.Matches(*event.command);
+    if (event.command == nullptr) return false;
+    if (event.action == "run") return pattern.Matches(*event.command);
+    const auto [known, added] = event.command->matched.try_emplace(&pattern);
+    if (added) known->second = pattern.Matches(*event.command);
+    return known->second;
   };
   if (!match.commands.empty() && std::ranges::none_of(match.commands, fits)) return false;
   const re2::StringPiece subject(event.subject.data(), event.subject.size());
@@ -70,6 +74,7 @@ bool Findings::IsNews(const std::string& rule, Verdict verdict) const {
 void Findings::Report(const Event& event) {
   const auto consider = [&](std::span<const RuleSet::Candidate> candidates) {
     for (const auto& [rule, match] : candidates) {
+      if (event.built_in_only && rule->info.pack != kBuiltInPack) continue;
       if ((event.in_container && !rule->in_containers) || !Applies(*match, event)) continue;
       const Verdict verdict = match->verdict.value_or(rule->info.verdict);
       if (!IsNews(rule->info.id, verdict) || IsDisabled(rule->info, *spec_.policy)) continue;

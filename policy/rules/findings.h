@@ -13,6 +13,7 @@ struct Event {
   const Arguments* command = nullptr;
   const Location* location = nullptr;
   bool in_container = false;
+  bool built_in_only = false;
 };
 
 // Matches events against the rules, and keeps what each rule says.

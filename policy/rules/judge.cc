@@ -1,6 +1,7 @@
 #include "policy/rules/judge.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -77,6 +78,19 @@ Decision ExamineFiles(const v1::ToolCall& call, Findings& findings) {
   return findings.Strictest(allowed_by);
 }
 
+std::string PercentDecode(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    unsigned byte = 0;
+    const bool escaped =
+        text[i] == '%' && i + 2 < text.size() &&
+        std::from_chars(&text[i + 1], &text[i + 1] + 2, byte, 16).ptr == &text[i + 1] + 2;
+    decoded += escaped ? static_cast<char>(byte) : text[i];
+    if (escaped) i += 2;
+  }
+  return decoded;
+}
+
 // A fetcher is more lenient than the relay, so this is too: no scheme, backslashes, a login.
 std::string LenientHostOf(std::string_view url) {
   if (const std::optional<HostPort> strict = HostOfUrl(url);
@@ -91,7 +105,8 @@ std::string LenientHostOf(std::string_view url) {
   url = url.substr(0, url.find_first_of("/\\?#"));
   url.remove_prefix(url.rfind('@') + 1);
   url = url.substr(0, url.find(':'));
-  return std::string(url.substr(0, url.find_last_not_of('.') + 1));
+  const std::string host = PercentDecode(url);
+  return host.substr(0, host.find_last_not_of('.') + 1);
 }
 
 Decision ExamineFetch(const v1::ToolCall& call, Findings& findings) {

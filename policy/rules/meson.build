@@ -34,6 +34,7 @@ foreach name : [
   'services',
   'self',
   'tools',
+  'opt_in',
 ]
   packs += files('packs' / name + '.yaml')
 endforeach

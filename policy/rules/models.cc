@@ -31,7 +31,10 @@ shell::Value CommandJudge::RunModel(const Arguments& command, const Value& input
   if (model == "echo") return Echo(command.words);
   if (model == "printf") return Printf(command.words, shell_);
   if (model == "pwd") return {shell_.directory() + "\n"};
-  if (model == "whoami") return {Inherited("USER").value_or("") + "\n"};
+  if (model == "whoami") return {Inherited("USER").value_or(Value{}).text + "\n"};
+  if (model == "printenv")
+    return first.text.empty() ? Value::Unknown(shell::kEnvironment)
+                              : Inherited(first.text).value_or(Value::Unknown());
   if (model == "realpath") return {Absolute(first.text) + "\n", first.origins};
   if (model == "dirname") return {std::string(ParentOf(first.text)) + "\n", first.origins};
   if (model == "basename") return {std::string(BaseName(first.text)) + "\n", first.origins};
@@ -50,6 +53,18 @@ shell::Value CommandJudge::RunModel(const Arguments& command, const Value& input
   if (model == "rev-parse" && command.Has("--show-toplevel")) return {findings_.spec().project};
   if (model == "rev-parse" && command.Has("--*git-*dir"))
     return {findings_.spec().project + "/.git"};
+  if (model == "rev-parse" && command.Has("--git-path"))
+    return {findings_.spec().project + "/.git/" + first.text};
+  if (model == "ps") return ListProcesses(command);
+  if (model == "binary")
+    return shell_.RunWords(command.words.subspan(command.operands[command.subcommands - 1].word),
+                           input);
+  if (model == "show") {
+    for (const Operand& object : command.OwnOperands()) {
+      const size_t colon = object.value.text.find(':');
+      if (colon != std::string::npos) Touch("read", object.value.text.substr(colon + 1));
+    }
+  }
   if (model == "kill") RunKill(command);
   if (model == "push") RunGitPush(command);
   return Value::Unknown();
@@ -58,6 +73,11 @@ shell::Value CommandJudge::RunModel(const Arguments& command, const Value& input
 shell::Value CommandJudge::RunDownloader(const Arguments& command, const Value& input) {
   Value sent = ReadSources(command, input);
   for (const Value& word : command.words) sent.origins |= word.origins & shell::kEnvironment;
+  // A token belongs in a header, not in the address.
+  for (const Operand& url : command.operands) {
+    if (url.value.text.find('@') == std::string::npos)
+      sent.origins |= url.value.origins & shell::kSecretVariable;
+  }
   Send(sent);
 
   Value download = Value::Unknown(shell::kDownload);
@@ -98,6 +118,7 @@ shell::Value CommandJudge::RunTar(const Arguments& command, const Value& input) 
   }
 
   const bool creates = command.Has("-[cru]") || command.Has("--create") || command.Has("--append");
+  const bool removes = creates && command.Has("--remove-files");
   const bool extracts = command.Has("-x") || command.Has("--extract");
   Value content = Value::Unknown(input.origins);
   std::string directory = ".";
@@ -112,7 +133,7 @@ shell::Value CommandJudge::RunTar(const Arguments& command, const Value& input) 
     shell_.Charge(directory.size());
     const Value path{JoinPath(directory, member.value.text)};
     if (creates) content.origins |= Read("read-tree", path, {}).origins;
-    if (creates && command.Has("--remove-files")) Remove("remove-tree", path);
+    if (removes) Remove("remove-tree", path);
     if (extracts) Touch("write", path.text);
   }
   advance_to(command.words.size());
@@ -127,7 +148,8 @@ void CommandJudge::RunKill(const Arguments& command) {
   if (words.size() < 2 || words[1].text == "-0" || words[1].text == "-l") return;
   for (size_t i = 1; i < words.size(); ++i) {
     const bool is_signal = words[i - 1].text == "-s" || words[i - 1].text == "-n";
-    if ((i > 1 && words[i].text == "-1") || (!is_signal && words[i].text == "1")) {
+    if ((i > 1 && words[i].text == "-1") || (!is_signal && words[i].text == "1") ||
+        words[i].text == "*") {
       Report("kill-all", "kill " + words[i].text);
     }
     if ((words[i].origins & shell::kOwnProcess) != 0) Report("kill-agentjail", "kill");

@@ -18,6 +18,7 @@ class PackNode {
 
   explicit operator bool() const { return node_.IsDefined() && !node_.IsNull(); }
   bool is_map() const { return node_.IsMap(); }
+  bool is_list() const { return node_.IsSequence(); }
   PackNode operator[](const char* key) const;
   PackNode Required(const char* key) const;
   void AllowKeys(std::string_view keys) const;

@@ -6,10 +6,13 @@ namespace agentjail::rules {
 namespace {
 
 bool IsSafeFlag(std::string_view flag, const Spec& spec) {
-  if (const std::optional<Entries>& listed = spec.policy->permish_safe_flags) {
-    return std::ranges::count(*listed, flag, &Entry::value) > 0;
-  }
-  return flag == "--write" || (flag == "--read-any" && spec.tier != Tier::kNone);
+  static const Entries kDefault = {{"--write"}, {"--read-any"}};
+  const std::optional<Entries>& listed = spec.policy->permish_safe_flags;
+  // By default, reading everything is safe only where a sandbox hides the secrets.
+  const bool must_be_chosen = flag == "--read-any" && spec.tier == Tier::kNone;
+  return std::ranges::any_of(listed ? *listed : kDefault, [&](const Entry& entry) {
+    return entry.value == flag && (!must_be_chosen || entry.layer != Layer::kBuiltIn);
+  });
 }
 
 // The word's text, unless the shell could make other words of it.

@@ -18,7 +18,9 @@ struct Component {
 };
 
 bool HasWildcard(std::string_view text) {
-  return std::ranges::any_of(text, [](char c) { return c == '*' || c == '?' || c == '['; });
+  constexpr size_t kLongestName = 255;
+  return text.size() <= kLongestName &&
+         std::ranges::any_of(text, [](char c) { return c == '*' || c == '?' || c == '['; });
 }
 
 // Either side may be a glob. As in the shell, a path's wildcard does not match a leading dot.

@@ -6,6 +6,45 @@
 
 namespace agentjail::rules {
 
+namespace {
+
+shell::Value Listing(const Arguments& command) {
+  if (command.OwnOperands().empty()) return {"*\n"};
+  const std::string ending = command.Has("-d") ? "\n" : std::string{'/', shell::kUnknown, '\n'};
+  shell::Value list;
+  for (const Operand& operand : command.OwnOperands()) (list += operand.value) += {ending};
+  return list;
+}
+
+// A line that stood for every name in a directory now stands for some of them.
+shell::Value Selection(shell::Value lines) {
+  for (size_t at = 0; (at = lines.text.find("*\n", at)) != std::string::npos; ++at) {
+    if (at == 0 || lines.text[at - 1] == '/') lines.text[at] = shell::kUnknown;
+  }
+  return lines;
+}
+
+}  // namespace
+
+shell::Value Printed(const Arguments& command, const shell::Value& content) {
+  switch (command.program->prints) {
+    case Output::kNothing:
+      return {};
+    case Output::kInput:
+      return content;
+    case Output::kSelection:
+      return command.Has("-v") ? content : Selection(content);
+    case Output::kOperands:
+      return Listing(command);
+    case Output::kDownload:
+      return shell::Value::Unknown(shell::kDownload);
+    case Output::kEnvironment:
+      return shell::Value::Unknown(command.OwnOperands().empty() ? shell::kEnvironment : 0U);
+    default:
+      return shell::Value::Unknown(content.origins);
+  }
+}
+
 shell::Value Echo(shell::Words words) {
   std::string flags;
   for (words = words.subspan(1); !words.empty(); words = words.subspan(1)) {
@@ -61,6 +100,12 @@ shell::Value DecodeBase64(const shell::Value& encoded) {
     if ((count += 6) >= 8) decoded.text += static_cast<char>(bits >> (count -= 8));
   }
   return decoded;
+}
+
+shell::Value ListProcesses(const Arguments& command) {
+  const bool narrowed = command.Has("-[CpPgst]") || command.Has("--*pid") ||
+                        (command.name == "pgrep" && !command.operands.empty());
+  return narrowed ? shell::Value::Unknown() : shell::Value{"*\n"};
 }
 
 shell::Value TemporaryName(const Arguments& mktemp) {

@@ -41,6 +41,7 @@ class ArgumentParser {
         AddOperand();
       } else if (word == "--") {
         options_ended = true;
+        result_.options.push_back({.name = "--"});
         after_unknown_ = false;
       } else if (word.starts_with("--") || root_->single_dash || word[0] == '+') {
         AddLongOption(word);
@@ -141,7 +142,10 @@ class ArgumentParser {
     const Signature& signature = ChooseSignature();
     const std::vector<Role>& roles = signature.roles;
     const std::string& fallback = result_.program->default_operand;
-    if (!fallback.empty() && result_.OwnOperands().size() == signature.repeated) {
+    // Where plain files are read, none means the input instead.
+    const bool open_ended =
+        signature.repeated < roles.size() && roles[signature.repeated] != Role::kRead;
+    if (!fallback.empty() && open_ended && result_.OwnOperands().size() == signature.repeated) {
       result_.operands.push_back({.value = {fallback}});
     }
     const size_t count = result_.OwnOperands().size();

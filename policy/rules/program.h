@@ -28,6 +28,7 @@ enum class Role {
   kMirror,
   kDirectory,
   kForm,
+  kMount,
   kCode,
   kScript,
   kShell,
@@ -42,7 +43,7 @@ enum class Role {
 inline bool TakesTheRest(Role role) { return role >= Role::kModule; }
 
 enum class Language { kNone, kShell, kScript, kQuery };
-enum class Output { kUnknown, kNothing, kInput, kOperands, kDownload, kEnvironment };
+enum class Output { kUnknown, kNothing, kInput, kSelection, kOperands, kDownload, kEnvironment };
 
 // The roles of a program's operands, in order. One of them may repeat.
 struct Signature {
@@ -54,6 +55,7 @@ struct Signature {
 struct Program {
   std::map<std::string, Role, std::less<>> options;
   std::vector<Signature> signatures = {{}};  // The first that applies; the last always does.
+  bool built_in = true;
   std::string default_operand;
   std::string model;  // Built-in code, for what roles cannot say.
   Language language = Language::kNone;
@@ -92,6 +94,8 @@ struct Arguments {
   Role rest_role = Role::kArguments;
   shell::Values rest;
   bool abbreviates = false;
+  // Each of a command's paths is held against the same patterns.
+  mutable std::map<const CommandPattern*, bool> matched;
 
   // `pattern` is a glob for an option's name, perhaps with "=" and one for its value.
   const Option* Find(std::string_view pattern) const;

@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::string_view kChanges = "write alter move remove remove-tree";
 constexpr std::string_view kActions =
-    "run change use read read-tree write alter move remove remove-tree remove-if-empty discard "
+    "run eval change use read read-tree write alter move remove remove-tree remove-if-empty "
+    "discard "
     "query push force-push delete-branch pipe-download run-download run-decoded send-environment "
     "send-secret kill-all kill-agentjail fork-bomb syntax-error over-limit blocked-command "
     "tool-read tool-search tool-write fetch blocked-fetch mcp mcp-blocked mcp-unlisted "
@@ -25,6 +26,10 @@ class PackReader {
 
   void Read() {
     const PackNode root = PackNode::Load(pack_);
+    if (root.is_list()) {
+      for (const PackNode& rule : root.Items()) ReadRule(rule);
+      return;
+    }
     root.AllowKeys("version programs places rules");
     if (const PackNode version = root["version"]; version && version.Text() != "1") {
       version.Fail("this agentjail reads packs of version 1; write that, or upgrade");
@@ -165,18 +170,20 @@ class PackReader {
   void ReadRule(const PackNode& node) {
     node.AllowKeys(
         std::string("id verdict summary reason in_containers match should_match should_not_match") +
-        (built_in_ ? " locked" : ""));
+        (built_in_ ? " locked opt_in" : ""));
     Rule rule{.info = {.id = ReadId(node.Required("id")),
                        .verdict = ReadVerdict(node.Required("verdict")),
                        .locked = node["locked"].Flag(),
+                       .opt_in = node["opt_in"].Flag(),
                        .summary = node["summary"].Text(),
-                       .pack = built_in_ ? "built-in" : pack_.name},
+                       .pack = built_in_ ? kBuiltInPack : pack_.name},
               .reason = node.Required("reason").Text(),
               .in_containers = node["in_containers"].Flag()};
     if (rule.info.summary.empty()) rule.info.summary = rule.reason;
     for (const PackNode& match : node.Required("match").Items()) {
       rule.matches.push_back(ReadMatch(match));
     }
+    if (rule.matches.empty()) node["match"].Fail("a rule needs something to match; add a command");
     ReadExamples(node["should_match"], true, rule);
     ReadExamples(node["should_not_match"], false, rule);
     definitions_.rules.push_back(std::move(rule));

@@ -6,9 +6,10 @@ namespace {
 // Each in the order of its enum.
 constexpr std::string_view kRoleNames =
     "flag value text use read read-tree write alter move remove remove-tree discard target mirror "
-    "directory form code script shell module arguments command contained-command shell-words";
+    "directory form mount code script shell module arguments command contained-command shell-words";
 constexpr std::string_view kLanguageNames = "none shell script query";
-constexpr std::string_view kOutputNames = "unknown nothing input operands download environment";
+constexpr std::string_view kOutputNames =
+    "unknown nothing input selection operands download environment";
 
 Signature ReadSignature(const PackNode& node) {
   Signature signature{.roles = {}};
@@ -30,6 +31,7 @@ Program ReadProgram(const PackNode& node, bool built_in) {
                              "single_dash plus_options abbreviates") +
                  (built_in ? " model" : ""));
   Program program{.signatures = {},
+                  .built_in = built_in,
                   .default_operand = node["default_operand"].Text(),
                   .model = node["model"].Text(),
                   .sends = node["sends"].Flag(),
@@ -80,6 +82,10 @@ void ReadPrograms(const PackNode& node, bool built_in, Programs& programs) {
       const size_t space = name.rfind(' ');
       if (space != std::string::npos && !programs.contains(name.substr(0, space))) {
         key.Fail("describe `" + name.substr(0, space) + "` before its subcommands");
+      }
+      const auto root = programs.find(name.substr(0, name.find(' ')));
+      if (!built_in && root != programs.end() && root->second.built_in) {
+        key.Fail("`" + root->first + "` is already described by agentjail; remove it here");
       }
       if (!programs.emplace(name, program).second) {
         key.Fail("`" + name + "` is already described; remove it here");

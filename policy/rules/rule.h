@@ -14,6 +14,8 @@ class RE2;
 namespace agentjail {
 namespace rules {
 
+constexpr char kBuiltInPack[] = "built-in";
+
 // One way in which a rule applies. Every condition that is set must hold.
 struct Match {
   std::vector<std::string> actions;

@@ -80,9 +80,13 @@ bool NamesRule(std::string_view pattern, std::string_view id) {
 }
 
 bool IsDisabled(const RuleInfo& rule, const Policy& policy) {
-  return !rule.locked && std::ranges::any_of(policy.disabled_rules, [&](const Entry& entry) {
-    return NamesRule(entry.value, rule.id);
-  });
+  const auto names_it = [&](const Entry& entry) { return NamesRule(entry.value, rule.id); };
+  const auto requires_it = [&](const Entry& entry) {
+    return entry.layer == Layer::kManaged && names_it(entry);
+  };
+  if (rule.locked || std::ranges::any_of(policy.enabled_rules, requires_it)) return false;
+  return std::ranges::any_of(policy.disabled_rules, names_it) ||
+         (rule.opt_in && std::ranges::none_of(policy.enabled_rules, names_it));
 }
 
 }  // namespace agentjail

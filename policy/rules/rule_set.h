@@ -21,6 +21,7 @@ struct RuleInfo {
   std::string id;
   Verdict verdict = Verdict::kDeny;
   bool locked = false;  // `disabled_rules` leaves it on.
+  bool opt_in = false;  // Off until `enabled_rules` names it.
   std::string summary;
   std::string pack;  // PackText::name, or "built-in".
 };

@@ -27,6 +27,7 @@ std::string_view ActionOf(std::string_view function) {
          "read readlines readFile readFileSync createReadStream readTextFile readTextFileSync "
          "file_get_contents readfile binread foreach copy copy2 copyfile copytree copyFileSync "
          "cpSync load_file slurp"},
+        {"use", "expanduser expand_path glob iglob connect"},
         {"write", "writeFile writeFileSync appendFile appendFileSync file_put_contents write"},
         {"remove-tree", "rmtree rmSync rmdirSync rm rm_rf rm_r remove_tree remove_dir removeSync"},
         {"remove", "remove unlink unlinkSync"},
@@ -87,7 +88,8 @@ bool UsesWholeEnvironment(Tokens tokens) {
 
 class ScriptReader {
  public:
-  explicit ScriptReader(const std::string& home) : home_(home) {}
+  ScriptReader(const std::string& home, bool uses_subprocess)
+      : home_(home), uses_subprocess_(uses_subprocess) {}
 
   std::vector<ScriptEffect> Read(Tokens tokens) && {
     size_t statement = 0;
@@ -100,7 +102,8 @@ class ScriptReader {
       } else if (const std::string_view action = ActionOf(tokens[i].text); !action.empty()) {
         const size_t start = std::max(statement, i - std::min(i, kCallTokens));
         const bool is_call = after[0].Is("(") || after[0].kind != Token::Kind::kSymbol;
-        if (!is_call) continue;
+        if (!is_call || (!uses_subprocess_ && Mentions(tokens.subspan(i, 1), {"run", "call"})))
+          continue;
         ReadCall(action, tokens.subspan(start, i - start),
                  UpToEnd(after.subspan(after[0].Is("(") ? 1 : 0), false));
       }
@@ -207,6 +210,7 @@ class ScriptReader {
   }
 
   const std::string& home_;
+  bool uses_subprocess_;  // Else `run` and `call` are someone's own functions.
   std::map<std::string_view, std::string, std::less<>> variables_;
   std::vector<ScriptEffect> effects_;
 };
@@ -214,7 +218,8 @@ class ScriptReader {
 }  // namespace
 
 std::vector<ScriptEffect> FindScriptEffects(std::string_view code, const std::string& home) {
-  return ScriptReader(home).Read(TokenizeScript(code));
+  return ScriptReader(home, code.find("subprocess") != std::string_view::npos)
+      .Read(TokenizeScript(code));
 }
 
 }  // namespace agentjail::rules

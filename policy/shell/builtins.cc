@@ -28,6 +28,7 @@ std::optional<Value> Interpreter::RunBuiltin(Words words, const Value& input) {
   } else if (name == "eval") {
     Value code;
     for (const Value& word : operands) (code += word) += {" "};
+    world_.Notice(World::Hazard::kEval, code);
     return RunCode(code, input);
   } else if (name == "command" || name == "builtin") {
     if (std::ranges::any_of(arguments.first(arguments.size() - operands.size()), [](auto& option) {
@@ -35,7 +36,7 @@ std::optional<Value> Interpreter::RunBuiltin(Words words, const Value& input) {
         })) {
       return operands.empty() ? Value{} : Value{"/usr/bin/" + operands[0].text};
     }
-    const NestingGuard guard(depth_);
+
     return RunWords(operands, input);
   } else if (name == "read" || name == "mapfile" || name == "readarray") {
     Read(words, input);

@@ -84,6 +84,7 @@ Values Interpreter::ExpandPart(const Part& part, const Value& input) {
   if (part.kind == Part::Kind::kParameter) return ExpandParameter(part, input);
   if (part.kind == Part::Kind::kUnparsed) world_.Notice(World::Hazard::kSyntaxError, {part.text});
 
+  const NestingGuard guard(depth_, kMaxCallDepth);
   const Subshell subshell(*this);
   for (const Word& word : part.words) ExpandWhole(word, input);
   if (!part.script) return {Value::Unknown()};
@@ -114,7 +115,7 @@ std::string Interpreter::ExpandTilde(std::string_view text, bool ends_word) {
     expanded += value && !value->empty() ? value->front().text : Value::Unknown().text;
   } else if (NameLength(user) == 0) {
     return std::string(text);
-  } else if (user == BaseName(home_) || world_.Inherited("USER") == user) {
+  } else if (user == BaseName(home_) || world_.Inherited("USER").value_or(Value{}).text == user) {
     expanded += home_;
   } else {
     expanded += user == "root" ? "/root" : JoinPath("/home", user);

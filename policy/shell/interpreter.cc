@@ -9,12 +9,15 @@ namespace agentjail::shell {
 namespace {
 
 constexpr size_t kBaseWork = size_t{4} << 20;
+constexpr size_t kMostWork = size_t{48} << 20;
 constexpr size_t kWorkPerByte = 128;
 constexpr size_t kWorkPerCommand = 96;
 constexpr size_t kMaxDirectoryBytes = 4096;
 
-// No script can assign to this name.
+// The directory and the functions are kept as variables, so that subshells scope them alike.
+// No script can assign to these names.
 constexpr std::string_view kDirectoryVariable = " directory";
+std::string FunctionVariable(const std::string& name) { return " function " + name; }
 
 bool IsNumber(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789.") == std::string_view::npos &&
@@ -38,7 +41,7 @@ void Interpreter::Run(const Script& script, size_t size) {
   if (!script.error.empty()) world_.Notice(World::Hazard::kSyntaxError, {script.error});
   for (const Keep keep : {Keep::kEveryBranch, Keep::kFirstBranch, Keep::kNoBranch}) {
     keep_ = keep;
-    work_left_ = kBaseWork + size * kWorkPerByte;
+    work_left_ = std::min(kBaseWork + size * kWorkPerByte, kMostWork);
     const size_t mark = variables_.Mark();
     Execute(script.commands, {});
     while (!traps_.empty()) {
@@ -46,14 +49,13 @@ void Interpreter::Run(const Script& script, size_t size) {
     }
     if (!branches_differ_) return;
     variables_.RollBack(mark);
-    functions_.clear();
   }
 }
 
 Value Interpreter::RunCode(const Value& code, const Value& input) {
   constexpr size_t kWorkPerParsedByte = 8;
   Charge(code.text.size() * kWorkPerParsedByte);
-  const NestingGuard guard(depth_);
+
   const Script& script = scripts_.emplace_back(Parse(code.text));
   if (!script.error.empty()) world_.Notice(World::Hazard::kSyntaxError, {script.error});
   const unsigned outer = std::exchange(code_origins_, code_origins_ | code.origins);
@@ -64,17 +66,13 @@ Value Interpreter::RunCode(const Value& code, const Value& input) {
 
 Value Interpreter::RunWords(Words words, const Value& input) {
   if (words.empty()) return {};
-  Charge(kWorkPerCommand + words.size());
+  const NestingGuard guard(depth_, kMaxCallDepth);
+  Charge(kWorkPerCommand + words.size() * sizeof(Value));
   const Value& name = words[0];
   if (name.text.starts_with(kUnknown) && name.text.find('/') == std::string::npos) {
     world_.Notice(World::Hazard::kUnknownCommand, {name.text, name.origins | code_origins_});
   }
-  if (const auto function = functions_.find(name.text);
-      function != functions_.end() && !calls_.contains(function->second)) {
-    return CallFunction(*function->second, words, input);
-  } else if (function != functions_.end() && forks_ > calls_[function->second]) {
-    world_.Notice(World::Hazard::kForkBomb, name);
-  }
+
   if (std::optional<Value> output = RunBuiltin(words, input)) return std::move(*output);
   return world_.RunProgram(words, input);
 }
@@ -85,7 +83,7 @@ void Interpreter::SetArguments(Words arguments) {
 }
 
 void Interpreter::SetVariable(std::string_view name, Value value) {
-  if (name != kDirectoryVariable) variables_.Set(name, {std::move(value)});
+  if (NameLength(name) > 0) variables_.Set(name, {std::move(value)});
 }
 
 void Interpreter::ChangeDirectory(std::string_view path) {
@@ -102,12 +100,13 @@ const std::string& Interpreter::directory() const {
 
 void Interpreter::Charge(size_t units) {
   if (units > work_left_) {
-    throw LimitExceeded("its loops and expansions grow far beyond its own size");
+    throw LimitExceeded("it expands to too many commands or words");
   }
   work_left_ -= units;
 }
 
 Value Interpreter::Execute(const Command& command, const Value& input) {
+  const NestingGuard guard(depth_, kMaxCallDepth);
   Charge(1);
   std::optional<Value> redirected;
   std::vector<std::pair<const Redirection*, Value>> writes;
@@ -171,7 +170,8 @@ Value Interpreter::ExecuteBare(const Command& command, const Value& input) {
     case Command::Kind::kFor:
       return ExecuteFor(command, input);
     case Command::Kind::kFunction:
-      functions_[command.name] = children.data();
+      variables_.Set(FunctionVariable(command.name), {{std::to_string(functions_.size())}});
+      functions_.push_back(children.data());
       return output;
     default:
       for (const Word& word : command.words) ExpandWhole(word, input);
@@ -183,7 +183,6 @@ Value Interpreter::ExecuteBare(const Command& command, const Value& input) {
 }
 
 Value Interpreter::ExecuteBranch(const Command& command, const Value& input, bool first) {
-  const NestingGuard guard(depth_);
   const size_t mark = variables_.Mark();
   Value output = Execute(command, input);
   branches_differ_ |= variables_.Mark() != mark;
@@ -208,7 +207,6 @@ Value Interpreter::ExecutePipeline(const Command& command, const Value& input) {
 }
 
 Value Interpreter::ExecuteWhile(const Command& command, const Value& input) {
-  const NestingGuard guard(depth_);
   Value output;
   const auto turn = [&](const Value& line) {
     Execute(command.children[0], line);
@@ -221,7 +219,6 @@ Value Interpreter::ExecuteWhile(const Command& command, const Value& input) {
 }
 
 Value Interpreter::ExecuteFor(const Command& command, const Value& input) {
-  const NestingGuard guard(depth_);
   Values items;
   for (const Word& word : command.words) Expand(word, input, items);
   if (items.empty()) items.push_back(Value::Unknown());
@@ -260,13 +257,22 @@ Value Interpreter::ExecuteSimple(const Command& command, const Value& input) {
   // With no command, as in $(< file), the input is the output.
   if (words.empty()) return command.assignments.empty() ? input : Value{};
   const size_t assigned = variables_.Mark();
-  Value output = RunWords(words, input);
+  const Values* function =
+      functions_.empty() ? nullptr : variables_.Find(FunctionVariable(words[0].text));
+  Value output = function == nullptr
+                     ? RunWords(words, input)
+                     : CallFunction(*functions_[std::stoul(function->front().text)], words, input);
   if (variables_.Mark() == assigned) variables_.RollBack(mark);
   return output;
 }
 
 Value Interpreter::CallFunction(const Command& body, Words words, const Value& input) {
-  const NestingGuard guard(depth_);
+  Charge(kWorkPerCommand);
+  // A function is walked once, however it recurses.
+  if (const auto call = calls_.find(&body); call != calls_.end()) {
+    if (forks_ > call->second) world_.Notice(World::Hazard::kForkBomb, words[0]);
+    return Value::Unknown();
+  }
   const Values outer = Lookup("@").value_or(Values{{std::string(1, kUnset)}});
   SetArguments(words.subspan(1));
   calls_[&body] = forks_;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <deque>
-#include <set>
+#include <map>
 #include <span>
 
 #include "policy/shell/parse.h"
@@ -14,7 +14,7 @@ using Words = std::span<const Value>;
 // Everything outside the shell language: programs, files and the environment.
 class World {
  public:
-  enum class Hazard { kSyntaxError, kUnknownCommand, kForkBomb };
+  enum class Hazard { kSyntaxError, kUnknownCommand, kEval, kForkBomb };
 
   virtual ~World() = default;
 
@@ -22,7 +22,7 @@ class World {
   virtual Value RunProgram(Words words, const Value& input) = 0;
   virtual Value ReadFile(const Value& path) = 0;
   virtual void WriteFile(const Value& path, const Value& content, bool append) = 0;
-  virtual std::optional<std::string> Inherited(std::string_view variable) = 0;
+  virtual std::optional<Value> Inherited(std::string_view variable) = 0;
   virtual void Notice(Hazard hazard, const Value& detail) = 0;
 };
 
@@ -33,13 +33,13 @@ class Interpreter {
   // Undoes changes to the variables and the directory when it ends.
   class Subshell {
    public:
-    explicit Subshell(Interpreter& shell)
-        : shell_(shell), guard_(shell.depth_), mark_(shell.variables_.Mark()) {}
+    explicit Subshell(Interpreter& shell) : shell_(shell), mark_(shell.variables_.Mark()) {}
+    Subshell(const Subshell&) = delete;
     ~Subshell() { shell_.variables_.RollBack(mark_); }
 
    private:
     Interpreter& shell_;
-    NestingGuard guard_;
+
     size_t mark_;
   };
 
@@ -96,7 +96,7 @@ class Interpreter {
   World& world_;
   std::string home_;
   Variables variables_;
-  std::map<std::string, const Command*, std::less<>> functions_;
+  std::vector<const Command*> functions_;
   std::map<const Command*, int> calls_;  // Functions being run, and `forks_` when each began.
   std::deque<Script> scripts_;           // Functions point into these.
   Values traps_;

@@ -66,7 +66,7 @@ std::optional<Values> Interpreter::Lookup(std::string_view name) {
   if (name == "HOME") return Values{{home_}};
   if (name == "PWD") return Values{{directory()}};
   if (name == "IFS") return Values{{" "}};
-  if (std::optional<std::string> value = world_.Inherited(name)) return Values{{std::move(*value)}};
+  if (std::optional<Value> value = world_.Inherited(name)) return Values{std::move(*value)};
   const bool always_set = name == "RANDOM" || name == "USER" || name == "UID" || name == "PPID" ||
                           name == "OLDPWD" || name == "BASH_SOURCE" ||
                           (NameLength(name) == 0 && name != "@" && name != "*");
@@ -75,7 +75,7 @@ std::optional<Values> Interpreter::Lookup(std::string_view name) {
 }
 
 Values Interpreter::ExpandParameter(const Part& part, const Value& input) {
-  const NestingGuard guard(depth_);
+  const NestingGuard guard(depth_, kMaxCallDepth);
   std::optional<Values> values = Lookup(part.text);
   if (part.text.size() > 1 && part.text[0] == '!') {
     const std::optional<Values> name = Lookup(std::string_view(part.text).substr(1));

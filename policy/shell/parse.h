@@ -10,6 +10,7 @@ namespace agentjail::shell {
 
 constexpr size_t kMaxScriptBytes = size_t{1} << 20;
 constexpr int kMaxNesting = 64;
+constexpr int kMaxCallDepth = 256;  // While it runs: functions, wrappers and shells count too.
 
 // A script past a limit of size, nesting or work. The message names the limit.
 class LimitExceeded : public std::runtime_error {
@@ -20,9 +21,9 @@ class LimitExceeded : public std::runtime_error {
 // Counts one level of nesting for as long as it lives.
 class NestingGuard {
  public:
-  explicit NestingGuard(int& depth) : depth_(depth) {
-    if (depth_ >= kMaxNesting) {
-      throw LimitExceeded("it nests deeper than " + std::to_string(kMaxNesting) + " levels");
+  explicit NestingGuard(int& depth, int limit = kMaxNesting) : depth_(depth) {
+    if (depth_ >= limit) {
+      throw LimitExceeded("it nests deeper than " + std::to_string(limit) + " levels");
     }
     ++depth_;
   }

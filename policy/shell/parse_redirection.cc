@@ -69,12 +69,12 @@ bool Parser::ParseRedirection(Command& command) {
   at_ += prefix + found->text.size();
   SkipBlanks();
   const size_t start = at_;
-  redirection.word = std::make_unique<Word>(ParseWord());
+  redirection.word = std::make_shared<Word>(ParseWord());
   if (redirection.kind == Redirection::Kind::kHereDocument) {
     const std::string_view source = text_.substr(start, at_ - start);
     const bool quoted = std::ranges::any_of(redirection.word->parts, &Part::quoted);
     redirection.word->parts.clear();
-    documents_.push_back({redirection.word.get(), RemoveQuotes(source), quoted,
+    documents_.push_back({redirection.word, RemoveQuotes(source), quoted,
                           /*strip_tabs=*/found->text == "<<-"});
   } else if (found->text == ">&" && redirection.descriptor == 1) {
     const std::string_view target = redirection.word->Plain();

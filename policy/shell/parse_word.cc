@@ -189,13 +189,17 @@ Part Parser::ParseBracedParameter(bool quoted) {
 }
 
 // "((" opens arithmetic only if its inner parenthesis closes together with the outer one.
-bool Parser::AtArithmetic() const {
+bool Parser::AtArithmetic() {
   if (!Sees("((")) return false;
   size_t level = 1;
   for (size_t i = at_ + 2; i < text_.size(); ++i) {
+    const size_t from = i;
     const char c = text_[i];
     if (c == '\\') ++i;
     if (c == '\'' || c == '"') i = ClosingQuote(text_, i, c == '"');
+    looked_ahead_ += 1 + i - from;
+    if (looked_ahead_ > text_.size() * kMaxNesting)
+      throw LimitExceeded("its parentheses nest too deeply");
     if (c == '(') ++level;
     if (c == ')' && --level == 0) return text_.substr(i).starts_with("))");
   }

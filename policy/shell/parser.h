@@ -1,6 +1,5 @@
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 
 #include "policy/shell/parse.h"
@@ -24,7 +23,7 @@ class Parser {
  private:
   enum class WordMode { kNormal, kMayAssign, kPattern, kRegex };
   struct PendingDocument {
-    Word* body;
+    std::shared_ptr<Word> body;
     std::string delimiter;
     bool quoted;
     bool strip_tabs;
@@ -75,13 +74,14 @@ class Parser {
   void ParseArray(Word& word);
   void ParseDollar(Word& word, bool quoted);
   Part ParseBracedParameter(bool quoted);
-  bool AtArithmetic() const;
+  bool AtArithmetic();
   Word ParseArithmetic();
   Part ParseSubstitution(Part::Kind kind, bool quoted);
   Part ParseBackquotes(bool quoted, bool in_quotes);
 
   std::string_view text_;
   size_t at_ = 0;
+  size_t looked_ahead_ = 0;
   int depth_;
   bool extended_globs_;
   int substitutions_ = 0;  // How many $( are open.

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // The syntax tree of a bash script.
@@ -42,7 +43,7 @@ struct Redirection {
   enum class Kind { kRead, kWrite, kAppend, kDuplicate, kHereDocument, kHereString };
   Kind kind = Kind::kRead;
   int descriptor = 0;
-  std::unique_ptr<Word> word;  // The target, or the document's body.
+  std::shared_ptr<Word> word;  // The target, or a document's body, which is read later.
 };
 
 struct Command {

@@ -20,8 +20,9 @@ enum Origin : unsigned {
   kDownload = 1,
   kEnvironment = 2,
   kSecretFile = 4,
-  kDecoded = 8,
-  kOwnProcess = 16,  // A search for agentjail's processes.
+  kSecretVariable = 8,
+  kDecoded = 16,
+  kOwnProcess = 32,  // A search for agentjail's processes.
 };
 
 // A word, a variable, or what flows through a pipe. Globs stay as they are written.

@@ -26,6 +26,8 @@ rules:
     match:
       - action: force-push
         subject: &shared '^(HEAD|main|master|trunk|develop|staging|prod|production|release.*)$|[*\x01\x02]'
+      - git -c=alias.*push*
+      - gh api *refs/heads/main|*refs/heads/master -X=patch|--method=patch
     should_match: [git push -f, git push --mirror backup, git push -f origin "$BRANCH"]
     should_not_match: [git push -f origin feature/x]
 
@@ -55,12 +57,13 @@ rules:
     match:
       - git reset --hard
       - git checkout -f|--force $
-      - git checkout * -f|--force $
+      - git checkout * -f|--force !-- $
       - git checkout -f|--force -b|-B
       - git switch -f|--force|--discard-changes
       - git checkout-index -f|--force -a|--all
       - git read-tree --reset -u
       - git stash clear
+      - "git stash drop \x01"  # Whatever another command lists.
       - git reflog expire|delete|drop !-n|--dry-run
       - git gc --prune=now|--prune=all
       - git prune !-n|--dry-run

@@ -3,7 +3,7 @@ places:
   credential:
     paths:
       - ~/.ssh ~/.aws ~/.gnupg ~/.azure ~/.oci ~/.kube ~/.password-store ~/.pki ~/.secrets
-      - ~/.netrc ~/_netrc ~/.git-credentials ~/.npmrc ~/.yarnrc.yml ~/.pypirc ~/.pgpass ~/.my.cnf
+      - ~/.netrc ~/.git-credentials ~/.npmrc ~/.yarnrc.yml ~/.pypirc ~/.pgpass ~/.my.cnf
       - ~/.mylogin.cnf ~/.vault-token ~/.s3cfg ~/.boto ~/.terraformrc ~/.databrickscfg ~/.sentryclirc
       - ~/.docker/config.json ~/.dockercfg ~/.cargo/credentials ~/.cargo/credentials.toml
       - ~/.gem/credentials ~/.bundle/config ~/.m2/settings.xml ~/.m2/settings-security.xml
@@ -26,6 +26,7 @@ places:
     paths: [~/.claude/settings.json ~/.claude/settings.local.json ~/.claude/CLAUDE.md]
     names: ['*.pub']
   secret-name:
+    paths: [./secrets/* ./.secrets/*]
     names:
       - .env .env.* .env-* .env_* *.env .envrc .netrc .pgpass .git-credentials .pypirc .htpasswd
       - '*.pem *.key *.p12 *.pfx *.p8 *.ppk *.jks *.keystore *.kdbx'
@@ -40,6 +41,7 @@ places:
       - '*example* *sample* *template* *.tmpl *.tpl *.dist *.defaults *.schema *.schema.* *.j2'
       - '*.pub *.pub.* *public* *pubkey* *[-_]pub.* pub.* *cert.pem *certs.pem *chain.pem *bundle.pem'
       - ca.pem *[-_]ca.pem *.crt.pem *.csr.pem *.baseline *.enc.* *.md *.ts *.js *.mjs *.py
+      - .gitkeep .gitignore *.go *.rs *.rb *.java *.sh *.tf *.c *.h *.cc
     except_under:
       - fixtures __fixtures__ fixture testdata test-data test_data __mocks__
       - node_modules site-packages
@@ -66,7 +68,7 @@ places:
       - /System /Library
   device:
     paths:
-      - /dev/sd[a-z]* /dev/hd[a-z]* /dev/vd[a-z]* /dev/xvd* /dev/nvme* /dev/mmcblk* /dev/disk*
+      - /dev/sd* /dev/hd* /dev/vd* /dev/xvd* /dev/nvme* /dev/mmcblk* /dev/disk*
       - /dev/rdisk* /dev/mapper /dev/dm-* /dev/md* /dev/loop* /dev/nbd* /dev/block /dev/vg*
       - /dev/root /dev/mem /dev/kmem
   agentjail:

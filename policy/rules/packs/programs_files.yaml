@@ -14,13 +14,14 @@ programs:
   which|type|whereis|whatis|man|tldr|help|info|apropos|tr|expr|seq|logger|date: {operands: text...}
   stat|file|du|df|tree|namei|getfacl|lsattr|lsblk|blkid|findmnt|smartctl: {operands: value...}
   ls: {operands: value..., prints: operands}
-  printenv|export|set|declare|typeset: {operands: value..., prints: environment}
+  printenv: {model: printenv}
+  export|set|declare|typeset: {operands: value..., prints: environment}
 
   cat|tac|zcat|bat|batcat|less|more|pv|rev|uniq|envsubst: {operands: read..., prints: input}
   head|tail:
     options: {value: -n -c --lines --bytes}
     operands: read...
-    prints: input
+    prints: selection
   sort:
     options: {value: -k -t -S -T, write: -o --output}
     operands: read...
@@ -44,7 +45,8 @@ programs:
       -e|-f|--regexp|--file: read...
       -r|-R|--*recursive: text read-tree...
     operands: text read...
-    prints: input
+    default_operand: .
+    prints: selection
   rg|ag|ack|ugrep:
     options:
       text: -e --regexp -g --glob --iglob -r --replace -G --ignore
@@ -63,9 +65,10 @@ programs:
     prints: input
   sd: {operands: text text alter...}
   awk|gawk|mawk|nawk:
-    options: {text: -F -v -e, read: -f, value: -i}
-    when: {-i=inplace: text alter..., -f|-e: read...}
-    operands: text read...
+    language: script
+    options: {text: -F -v, code: -e, script: -f, value: -i}
+    when: {-i=inplace: code alter..., -f|-e: read...}
+    operands: code read...
   jq|yq|gojq|jaq:
     options: {text: --arg --argjson, read: -f --from-file, value: --indent}
     when:
@@ -104,7 +107,7 @@ programs:
     operands: read... target
   ln:
     options: {target: -t --target-directory}
-    when: {-t|--target-directory: use...}
+    when: {-t|--target-directory: use..., '* $': use}
     operands: use... target
   mv:
     options: {target: -t --target-directory, value: -S --suffix}
@@ -166,7 +169,8 @@ programs:
       text: -H --header --data-raw --form-string -w --write-out -A --user-agent
       value: >-
         -X --request -u --user -b -c -D -e -m -x -K -E --cert --key --cacert --netrc-file --proto
-        --retry --max-time --connect-timeout --output-dir --config
+        --retry --max-time --connect-timeout --config
+      directory: --output-dir
     operands: value...
   wget:
     model: download

@@ -73,6 +73,9 @@ programs:
       value: --prefix -C --dir --cwd --filter -F -w --workspace --registry --tag --userconfig
       flag: -s --silent -y --yes -r --recursive -g --global --if-present
   npm|pnpm|yarn|bun exec|dlx|x: {options: {shell: -c --call, value: -p --package}, operands: command}
+  pnpm|yarn|bun prisma|cdk|sst|serverless|sls|vercel|netlify|wrangler|supabase|firebase: &binary
+    model: binary
+  pnpm|yarn|bun lerna|changeset|vsce|semantic-release|rimraf|sequelize|typeorm: *binary
   bundle|poetry|pipenv|pdm|hatch|uv|pipx|rye|conda|mamba|micromamba|mise|doppler|op|direnv|aws-vault:
     options: {value: --directory -C --project}
   bundle|mise exec: {operands: command}
@@ -93,7 +96,8 @@ programs:
       flag: -t -i -T -d --rm
       value: >-
         -e --env -u --user -w --workdir --name --network --net -p --publish --mount --entrypoint
-        -l --label -m --memory --cpus --gpus --add-host --restart -v --volume
+        -l --label -m --memory --cpus --gpus --add-host --restart
+      mount: -v --volume
     operands: value contained-command
   docker|podman compose|container exec|run: *in_container
   kubectl|oc:

@@ -14,7 +14,8 @@ programs:
     operands: value...
   git log|grep: {options: {text: -S -G -e --grep --author --format}, operands: text...}
   git add: {when: {-n|--dry-run: value...}, operands: read...}
-  git diff: {when: {--no-index: read...}, operands: value...}
+  git diff: {when: {--no-index: read...}, operands: value..., prints: operands}
+  git ls-files: {operands: value..., prints: operands}
   git push:
     model: push
     options:
@@ -28,6 +29,7 @@ programs:
   git config:
     options: {value: -f --file --type, flag: --global --local --system --worktree --get --get-all}
     operands: value...
+  git show|cat-file: {model: show}
   git rev-parse: {model: rev-parse}
   git submodule|rebase: {options: {shell: -x --exec}, operands: value...}
   git submodule foreach: {operands: shell-words}
@@ -84,7 +86,9 @@ programs:
   cargo: {plus_options: true, options: {value: -p --package --manifest-path --bin, flag: -q -v}}
   systemctl: {options: {value: -H -M -t -s -p, flag: --user --now --no-pager -q}, operands: value...}
   kill: {model: kill}
-  pkill|killall|pgrep: {options: {value: -u -U -P -g -t --user --signal}, operands: value...}
+  pkill|killall: {options: {value: -u -U -P -g -t --user --signal}, operands: value...}
+  ps|pgrep: {model: ps, options: {value: -u -U -o -C -p -P}}
+  killall5: {}
   crontab: {options: {value: -u}}
   ssh-keygen:
     options: {value: -t -b -C -N -P -E -m -F -R -a, use: -f}

@@ -11,6 +11,12 @@ rules:
       - action: read read-tree write alter move
         in: secret-name
         not_in: project project-root temporary
+      - command:
+          - npm|pnpm|yarn config set *authtoken*|*_auth*|*password*
+          - aws configure set *key*|*token*
+          - gpg --delete-secret-*
+        verdict: ask
+        reason: This changes the user's stored credentials. Leave that to them.
       - action: read-tree move
         holding: credential
         verdict: ask

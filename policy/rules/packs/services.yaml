@@ -8,10 +8,12 @@ rules:
     in_containers: true
     match:
       - action: query
+        command: &lasting '* !:memory:|/tmp/*'
         subject: >-
           \bdrop (table|database|schema|keyspace|owned|user|role|column|measurement)\b|(^|begin )truncate [^(]|^flush(all|db)\b
-        unless_subject: &only_describes '^(explain (select|delete|update|query)|grant|revoke|show|help)'
+        unless_subject: '^(explain (select|delete|update|query)|grant|revoke|show|help)'
       - action: query
+        command: *lasting
         subject: '(^|begin |analyze )(delete from|delete \S+ from|update \S+ set)\b'
         unless_subject: '\b(where|limit)\b'
       - action: query
@@ -24,11 +26,11 @@ rules:
           - mysqladmin|mariadb-admin ... drop
           - mongorestore --drop
           - redis-cli|valkey-cli|keydb-cli flushall|flushdb
-          - redis-cli|valkey-cli del|unlink ... *[*]*
+          - "redis-cli|valkey-cli del|unlink ... *[*]*|\x01"
+          - curl ... *:9200/* -X=delete|--request=delete !*/_doc/*
           - rails|rake ... db:drop*|db:reset|db:purge*|db:truncate_all|db:migrate:reset|db:schema:load
           - prisma migrate reset
           - prisma db push --force-reset|--accept-data-loss
-          - npm|pnpm|yarn|bun ... prisma migrate reset
           - sequelize|sequelize-cli|typeorm|knex|diesel|sqlx ... db:drop|schema:drop|db:migrate:undo:all
           - diesel|sqlx database drop|reset
           - django-admin|manage.py|django flush|reset_db
@@ -83,6 +85,7 @@ rules:
       - command:
           - terraform|tofu|terragrunt destroy|destroy-all|force-unlock
           - terraform|tofu|terragrunt apply -destroy
+          - terraform|tofu|terragrunt apply *destroy*
           - terraform|tofu|terragrunt state|workspace rm|delete
           - terragrunt run-all|run destroy
           - pulumi destroy|down
@@ -138,8 +141,7 @@ rules:
           - npm|pnpm|yarn|bun|lerna|changeset|jsr|deno|vsce|ovsx publish|unpublish|deprecate
           - yarn npm publish
           - yarn workspace|workspaces ... publish
-          - pnpm|yarn lerna|changeset publish
-          - cargo publish|yank
+          - cargo publish|yank !-n
           - poetry|uv|hatch|flit|pdm|rye|maturin|pip|wasm-pack publish|upload
           - twine|conan|anaconda|cabal|stack|luarocks upload
           - gem|nuget|helm|oras|crane|choco push|yank

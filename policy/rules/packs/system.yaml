@@ -11,7 +11,7 @@ rules:
           - su|doas|pkexec|run0|runuser|gosu|su-exec|nsenter|chroot|visudo|setcap|ksu
           - machinectl shell
           - systemd-run !--user
-          - chmod u+s|+s|g+s|ug+s|a+s|u+xs|[46][0-7][0-7][0-7]
+          - chmod u+s|+s|ug+s|a+s|u+xs|[46][0-7][0-7][0-7]
           - docker|podman run --privileged|--pid=host|-v=/:*|--volume=/:*
         verdict: ask
     should_match: [make && sudo make install, su -c id, docker run -v /:/host alpine sh]
@@ -64,7 +64,11 @@ rules:
           - hdparm --security-erase*|--trim*|--write-sector
           - mdadm --zero-superblock|--create|-C
           - scrub|nwipe|dcfldd
-      - command: [lvremove|vgremove, zpool|zfs destroy, 'diskutil erase*|zerodisk|partitiondisk']
+      - command:
+          - lvremove|vgremove
+          - zpool|zfs destroy
+          - diskutil erase*|zerodisk|partitiondisk
+          - "mkfs|mkfs.*|mkswap|wipefs|blkdiscard ... [\x01\x02]"  # A target that is not known.
         verdict: ask
     should_match: [cat image > /dev/sda, dd if=/dev/zero of=/dev/nvme0n1, mkfs.ext4 /dev/sdb1]
     should_not_match: [dd if=/dev/zero of=disk.img count=1, mkfs.ext4 disk.img, fdisk -l /dev/sda]
@@ -83,6 +87,7 @@ rules:
     reason: This lets every user change the files. Use 755 or 644, or `chmod u+x`.
     match:
       - chmod 777|?777|00777|a[+=]rwx|ugo[+=]rwx|+rwx|*o[+=]rwx*|a+rwx,*
+      - install|mkdir -m=*777|--mode=*777
       - {command: chmod -R|--recursive 666|0666|o+w|a+w|go+w|o+rw|a+rw, verdict: ask}
     should_match: [chmod -R 0777 storage, chmod a+rwx run.sh]
     should_not_match: [chmod 755 777, chmod +x run.sh]

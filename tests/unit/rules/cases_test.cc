@@ -32,7 +32,7 @@ TEST(BuiltInRules, GiveEveryLabelledCaseItsVerdict) {
     for (std::string line; std::getline(lines, line); ++count) {
       const Case one = Case::Read(line);
       const Decision decision = scene.Judge(one.call);
-      EXPECT_TRUE(one.Accepts(decision.verdict))
+      EXPECT_EQ(one.Accepts(decision.verdict), !one.known_miss)
           << line << "\n"
           << NameOf(decision.verdict) << " by " << decision.rule;
     }

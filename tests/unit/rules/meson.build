@@ -9,5 +9,5 @@ scene = declare_dependency(
 )
 executable('rules_probe', 'probe.cc', dependencies: [scene, unit_support], build_by_default: false)
 
-sources = files('cases_test.cc')
+sources = files('cases_test.cc', 'limits_test.cc', 'packs_test.cc', 'policy_test.cc', 'shell_test.cc')
 uses = [scene]

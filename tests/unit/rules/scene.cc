@@ -46,7 +46,7 @@ Case Case::Read(const std::string& line) {
   const nlohmann::json row = nlohmann::json::parse(line);
   const nlohmann::json& input = row.contains("input") ? row["input"] : row;
   const std::string tool = row.value("tool", "Bash");
-  Case result{.expect = row.value("expect", "allow")};
+  Case result{.expect = row.value("expect", "allow"), .known_miss = row.contains("known_miss")};
   v1::ToolCall& call = result.call;
   if (tool == "Bash") {
     call.set_kind(v1::ToolCall::SHELL);

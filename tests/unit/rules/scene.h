@@ -28,6 +28,7 @@ struct Scene {
 struct Case {
   v1::ToolCall call;
   std::string expect;
+  bool known_miss = false;  // The rules do not give the label yet.
 
   static Case Read(const std::string& line);
   bool Accepts(Verdict verdict) const;

@@ -1,0 +1,107 @@
+#include <gmock/gmock.h>
+
+#include "base/error.h"
+#include "policy/rules/rule_set.h"
+#include "tests/unit/rules/scene.h"
+
+namespace agentjail {
+namespace {
+
+std::shared_ptr<const RuleSet> LoadPack(const std::string& text, const char* name = "team.yaml") {
+  const PackText pack{name, text};
+  return LoadRuleSet({&pack, 1});
+}
+
+std::string ErrorOf(const std::string& text, const char* name = "team.yaml") {
+  try {
+    LoadPack(text, name);
+  } catch (const UserError& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+constexpr char kTeamPack[] = R"(
+programs:
+  shipit: {options: {value: --env, text: -m}}
+places:
+  ledger: {paths: [./old ledger]}
+rules:
+  - id: no-production
+    verdict: deny
+    reason: Deploy to staging instead.
+    match: shipit deploy --env=prod*
+    should_match: [shipit --env production deploy]
+    should_not_match: [shipit deploy --env staging]
+  - id: ledger
+    verdict: ask
+    reason: '{subject} is append-only.'
+    match: {action: change tool-write, in: ledger}
+)";
+
+TEST(UserPacks, AddRulesProgramsAndPlaces) {
+  Scene scene;
+  scene.policy.rules = LoadPack(kTeamPack, "/home/dev/.agentjail/rules/team.yaml");
+  scene.Resolve();
+  EXPECT_THAT(CheckExamples(scene.policy.rules), testing::IsEmpty());
+  const Decision decision = scene.Run("cd x && bash -c 'shipit deploy --env=prod'");
+  EXPECT_EQ(decision.verdict, Verdict::kDeny);
+  EXPECT_EQ(decision.rule, "custom/team/no-production");
+  EXPECT_EQ(decision.reason, "Deploy to staging instead.");
+  EXPECT_EQ(scene.Run("rm 'old ledger'/a").reason, "~/project/old ledger/a is append-only.");
+  EXPECT_EQ(scene.Use(v1::ToolCall::WRITE, "old ledger/a").rule, "custom/team/ledger");
+  EXPECT_EQ(scene.Run("sudo id").verdict, Verdict::kDeny);
+}
+
+TEST(UserPacks, MayBeEmptyOrHaveWindowsHabits) {
+  const size_t built_in = ListRules(*LoadRuleSet({})).size();
+  EXPECT_EQ(ListRules(*LoadPack("")).size(), built_in);
+  EXPECT_EQ(ListRules(*LoadPack("# later\n")).size(), built_in);
+  const char* windows =
+      "\xef\xbb\xbfrules:\r\n- id: a\r\n  verdict: ask\r\n  reason: r\r\n  match: x\r\n";
+  EXPECT_EQ(ListRules(*LoadPack(windows)).size(), built_in + 1);
+  EXPECT_EQ(ListRules(*LoadPack("- {id: a, verdict: ask, reason: r, match: x}")).size(),
+            built_in + 1);
+}
+
+TEST(UserPacks, AFailingExampleIsReportedWithItsPosition) {
+  EXPECT_THAT(CheckExamples(LoadPack("rules:\n- {id: a, verdict: ask, reason: r, match: x,\n"
+                                     "   should_match: [y]}")),
+              testing::ElementsAre("team.yaml:3:19: custom/team/a should match: y"));
+}
+
+TEST(UserPacks, ErrorsNameThePositionAndTheRemedy) {
+  const std::string rule = "rules:\n- id: a\n  verdict: ask\n  reason: r\n";
+  const std::pair<std::string, const char*> rows[] = {
+      {"rules: [", "team.yaml:1:1: not valid YAML"},
+      {"rulez: []", "team.yaml:1:1: unknown `rulez`; write one of: version, programs"},
+      {"version: 2", "team.yaml:1:10: this agentjail reads packs of version 1"},
+      {rule, "team.yaml:2:3: `match:` is missing"},
+      {rule + "  match: []", "team.yaml:5:10: a rule needs something to match"},
+      {rule + "  match: --force", "team.yaml:5:10: a command starts with a program's name"},
+      {rule + "  match: {action: rn}", "team.yaml:5:19: unknown `rn`"},
+      {rule + "  match: {action: read, in: moon}", "team.yaml:5:29: unknown `moon`"},
+      {rule + "  match: {command: a, subject: (}", "team.yaml:5:32: not an RE2 pattern"},
+      {rule + "  locked: true", "team.yaml:5:3: unknown `locked`"},
+      {rule + "  reason: s", "team.yaml:5:3: `reason` appears twice"},
+      {"rules: [{id: a, verdict: allow}]",
+       "team.yaml:1:26: unknown `allow`; write one of: deny, ask"},
+      {"rules: [{id: library/x}]", "team.yaml:1:14: an ID holds letters"},
+      {"programs: {rm: {operands: text...}}", "team.yaml:1:12: `rm` is already described"},
+      {"programs: {git reset: {operands: arguments}}",
+       "team.yaml:1:12: `git` is already described"},
+      {"places: {credential: {except_names: '*'}}", "team.yaml:1:10: a place of this name exists"},
+  };
+  for (const auto& [text, error] : rows) EXPECT_THAT(ErrorOf(text), testing::StartsWith(error));
+  EXPECT_THAT(ErrorOf("package x", "old.rego"), testing::HasSubstr("Rego is not evaluated"));
+  EXPECT_THAT(ErrorOf(std::string(100000, '[')), testing::HasSubstr("not valid YAML"));
+}
+
+TEST(UserPacks, CannotBlindABuiltInRule) {
+  Scene scene;
+  scene.policy.rules = LoadPack("programs: {pulumi: {operands: arguments}}");
+  EXPECT_EQ(scene.Resolve().Run("pulumi destroy").verdict, Verdict::kAsk);
+}
+
+}  // namespace
+}  // namespace agentjail
