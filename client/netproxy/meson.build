@@ -1,1 +1,1 @@
-agentjail_sources += files()
+agentjail_sources += files('netproxy.cc')
