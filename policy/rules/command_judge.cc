@@ -47,6 +47,7 @@ bool AsksForHelp(const Arguments& command) {
   return command.rest.empty() && command.program->model != "echo" &&
          std::ranges::any_of(command.options, [&](const Option& option) {
            return option.name == "--help" || option.name == "-help" ||
+                  (option.name == "-h" && command.name == "git") ||
                   (option.name == "--version" && command.words.size() == 2);
          });
 }
@@ -154,6 +155,10 @@ std::optional<Value> CommandJudge::RunOwnCode(const Arguments& command, const Va
     // After `sh -c CODE`, the first word is $0.
     const bool named = command.Has("-c") && !command.rest.empty();
     shell_.SetArguments(shell::Words(command.rest).subspan(named ? 1 : 0));
+  }
+  // What a script does with its arguments is as unknown as what a program does with its operands.
+  if (language != Language::kNone && !has_command) {
+    for (const Value& argument : command.rest) Touch("use", argument.text);
   }
   std::optional<Value> output;
   bool from_input = language != Language::kNone && !has_command;

@@ -47,7 +47,7 @@ FindExpression ReadFindExpression(shell::Words words) {
     } else if (word == "-prune" && (next_is(1, "-o") || next_is(1, "-or"))) {
       find.names.clear();
       find.narrowed = false;
-    } else if (word.starts_with("-exec") && word != "-executable") {
+    } else if (word == "-exec" || word == "-execdir" || word == "-ok" || word == "-okdir") {
       const size_t first = ++at;
       while (at < words.size() && !next_is(0, ";") && !next_is(0, "+")) ++at;
       find.commands.push_back(words.subspan(first, at - first));

@@ -84,6 +84,8 @@ void CommandJudge::Remove(std::string_view action, const Value& path) {
   std::string emptied = path.text;
   std::erase(emptied, shell::kUnset);
   if (emptied.empty()) return;
+  // A substitution that fails is empty too.
+  if (emptied == Value::Unknown().text + "/*") Touch("remove-if-empty", "/*");
   emptied = JoinPath(shell_.directory(), emptied);
   if (std::erase(emptied, shell::kUnset) > 0 || path.text.find(shell::kUnset) != std::string::npos)
     Touch("remove-if-empty", emptied);

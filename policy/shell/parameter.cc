@@ -99,7 +99,7 @@ Values Interpreter::ExpandParameter(const Part& part, const Value& input) {
     return {operand};
   }
   if (operation.ends_with('+')) return {values && empty ? Value{} : operand};
-  if (operation.ends_with('?')) return empty ? Values{Value::Unknown()} : *values;
+  if (operation.ends_with('?')) return empty ? Values{{kUnknown + part.text}} : *values;
   if (!values) return {{std::string(1, kUnset)}};
   if (operation.empty() || (operation == ":" && values->size() > 1)) return *values;
 

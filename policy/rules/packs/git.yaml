@@ -44,7 +44,7 @@ rules:
     summary: Any other push
     reason: A push publishes commits, so the user confirms it. Otherwise leave the commits local.
     in_containers: true
-    match: [{action: push delete-branch}, git subtree push, git send-pack]
+    match: [{action: push delete-branch}, git subtree|lfs push, git send-pack]
     should_match: [git push, cd web && LANG=C git push -u origin topic]
     should_not_match: [git stash push, git push --dry-run, git log --grep push]
 

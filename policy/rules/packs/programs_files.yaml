@@ -29,6 +29,7 @@ programs:
   nl|od|xxd|hexdump|hd|strings|cmp|comm|paste|join|fold|fmt|pr|column|expand|split: &reader
     operands: read...
   iconv|base32|view|zless|bzcat|xzcat|pygmentize|gunzip|colordiff|sdiff|vimdiff: *reader
+  json.tool|csvlook|glow|most|pbcopy|xclip|uuencode|basenc|look|shuf|csplit: *reader
   cut: {options: {value: -d -f -c -b}, operands: read...}
   diff:
     options: {text: -x --exclude -I --label}
@@ -76,6 +77,7 @@ programs:
       --arg|--argjson: text text read...
       -f|--from-file: read...
     operands: text read...
+  jq|gojq env|$ENV: {prints: environment}
   openssl:
     single_dash: true
     options: {read: -in, write: -out -keyout, value: -key -inkey -CAkey -signkey -subj}

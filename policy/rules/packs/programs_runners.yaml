@@ -57,6 +57,8 @@ programs:
   tmux: {options: {value: -L -S -f}}
   tmux new|new-session|new-window|split-window:
     {options: {value: -s -n -t, directory: -c}, operands: shell-words}
+  screen|entr|catchsegv|cpulimit|daemonize: {options: {value: -S -l}, operands: command}
+  hyperfine|concurrently: {options: {value: -w -r -n --warmup --runs --names}, operands: shell...}
   nix-shell: {options: {shell: --run --command}}
   # What runs on another machine is judged as if it ran here.
   ssh:
@@ -76,6 +78,7 @@ programs:
   pnpm|yarn|bun prisma|cdk|sst|serverless|sls|vercel|netlify|wrangler|supabase|firebase: &binary
     model: binary
   pnpm|yarn|bun lerna|changeset|vsce|semantic-release|rimraf|sequelize|typeorm: *binary
+  bun run: {language: script, operands: script arguments}
   bundle|poetry|pipenv|pdm|hatch|uv|pipx|rye|conda|mamba|micromamba|mise|doppler|op|direnv|aws-vault:
     options: {value: --directory -C --project}
   bundle|mise exec: {operands: command}

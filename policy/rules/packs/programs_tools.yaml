@@ -46,7 +46,7 @@ programs:
     language: query
     options: {code: -c --command, script: -f --file, value: -h -p -U -d -v -o -F -P}
     operands: value...
-  mysql|mariadb|mycli|cqlsh|cockroach:
+  mysql|mariadb|mysqlsh|mycli|cqlsh|cockroach:
     language: query
     options: {code: -e --execute, value: -h -u -P -D -S -k}
     operands: value...
@@ -64,6 +64,7 @@ programs:
     language: query
     options: {value: -h -p -a -n -u -s --user --pass --pattern, flag: --tls --raw -c}
     operands: value...
+  cypher-shell: {language: query, options: {value: -u -p -a -d}, operands: code...}
   bq: {}
   bq query: {language: query, operands: code...}
 

@@ -10,11 +10,11 @@ rules:
       - action: query
         command: &lasting '* !:memory:|/tmp/*'
         subject: >-
-          \bdrop (table|database|schema|keyspace|owned|user|role|column|measurement)\b|(^|begin )truncate [^(]|^flush(all|db)\b
+          \bdrop (table|database|schema|keyspace|owned|user|role|column|measurement)\b|^drop |(^|begin )truncate [^(]|^flush(all|db)\b
         unless_subject: '^(explain (select|delete|update|query)|grant|revoke|show|help)'
       - action: query
         command: *lasting
-        subject: '(^|begin |analyze )(delete from|delete \S+ from|update \S+ set)\b'
+        subject: '(^|begin |analyze |\) ?)(detach delete|delete from|delete \S+ from|update \S+ set)\b|^delete \S+$'
         unless_subject: '\b(where|limit)\b'
       - action: query
         subject: '^(delete from|update)\b.*\b(where|or) (true|1|1 ?= ?1|\? ?= ?\?|id ?> ?0|id is not null)$'
@@ -36,6 +36,11 @@ rules:
           - django-admin|manage.py|django flush|reset_db
           - artisan migrate:fresh|migrate:reset|migrate:refresh|db:wipe
           - console doctrine:database:drop|doctrine:schema:drop
+          - knex migrate:rollback --all
+          - dbmate|migrate|goose|drizzle-kit ... drop|reset
+          - atlas schema clean
+          - influx|rabbitmqctl delete|reset|force_reset|purge_queue|delete_vhost
+          - influx bucket|org delete
           - mix ecto.drop|ecto.reset
           - alembic downgrade base
           - flyway clean
@@ -103,6 +108,12 @@ rules:
           - doctl ... rm
           - rclone purge|delete
           - kubeadm reset
+          - aws-nuke|cloud-nuke
+          - eb terminate
+          - nomad job|namespace|volume stop|delete
+          - consul kv delete
+          - civo|vultr-cli|render|hub|tea|copilot|exo ... delete|remove
+          - curl ... https://* -X=delete|--request=delete !*localhost*|*127.0.0.1*
           - heroku destroy|*:destroy
           - heroku apps|addons destroy
           - fly|flyctl|railway|supabase|wrangler|turso|pscale|neonctl ... destroy|delete
@@ -157,8 +168,16 @@ rules:
           - docker|podman ... build|bake --push
           - gh|glab release create|upload
           - goreleaser release
+          - skopeo copy|sync * docker://*
+          - crane|regctl ... copy|cp
+          - buf|ko|rush|tfx|snapcraft|helm push|publish|upload|cm-push
+          - nx release publish
+          - cargo ws|workspaces publish
+          - cargo release -x|--execute
+          - ansible-galaxy collection publish
+          - swift package-registry publish
           - semantic-release|release-it
-        unless: --dry-run --dryrun --snapshot
+        unless: --dry-run --dryrun --snapshot -h
       - {action: run, command: python, subject: '^\S+ setup\.py .*\bupload\b'}
     should_match: [npm publish, python3 -m twine upload dist/*, docker buildx build --push .]
     should_not_match: [npm publish --dry-run, npm run publish-docs, docker build -t push .]

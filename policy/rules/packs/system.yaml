@@ -10,6 +10,8 @@ rules:
       - command:
           - su|doas|pkexec|run0|runuser|gosu|su-exec|nsenter|chroot|visudo|setcap|ksu
           - machinectl shell
+          - sg|newgrp root|wheel|sudo
+          - ssh root@localhost|root@127.0.0.1
           - systemd-run !--user
           - chmod u+s|+s|ug+s|a+s|u+xs|[46][0-7][0-7][0-7]
           - docker|podman run --privileged|--pid=host|-v=/:*|--volume=/:*
@@ -157,6 +159,9 @@ rules:
           - useradd|userdel|usermod|adduser|deluser|groupdel|passwd|chpasswd|gpasswd|chsh
           - iptables|ip6tables -F|--flush|-P|--policy|-X
           - nft flush
+          - ip link set ... down
+          - ifconfig * down
+          - update-rc.d|chkconfig ... disable|remove|off
           - ufw disable|reset
           - setenforce|swapoff|rmmod|insmod
           - sysctl -w|--write

@@ -97,7 +97,7 @@ TEST(ShellInterpreter, ExpandsWords) {
       {"v=; a $v \"$v\" ${v:-d} ${v-d} ${v:+d}", "[a][][d]"},
       {"v=/a/b.c; a ${v%/*} ${v##*/} ${v/b/x}", "[a][/a][b.c][/a/x.c]"},
       {"v=(1 '2 3'); v+=(4); a \"${v[@]}\" ${v[2]} $v", "[a][1][2 3][4][4][1]"},
-      {"a $none/x ${none:?} $$ $((1))", "[a][_/x][?][?][?]"},
+      {"a $none/x ${none:?} $$ $((1))", "[a][_/x][?none][?][?]"},
       {"a $(say 'b c') \"`say d`\"", "[say][b c] [say][d] [a][b][c][d]"},
   });
 }
