@@ -1,10 +1,9 @@
 #include "client/ctl/command_line.h"
 
-#include <CLI/CLI.hpp>
-
 #include "base/error.h"
 #include "base/state.h"
 #include "base/text.h"
+#include "client/ctl/command_tree.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/install.h"
 #include "client/ctl/terminal.h"
@@ -12,8 +11,6 @@
 
 namespace agentjail::ctl {
 namespace {
-
-constexpr int kUsageStatus = 2;
 
 std::string TimeProblem(const std::string& text) {
   try {
@@ -30,12 +27,11 @@ std::string RegoProblem(const std::string& word) {
   return "Rego is not evaluated; rewrite it as a YAML rule pack in ~/.agentjail/rules";
 }
 
-class CommandLine {
+// Every command, its arguments, and the function that carries it out.
+class CommandLine : public CommandTree {
  public:
-  CommandLine() {
-    app_.set_version_flag("--version", "agentjailctl " + std::string(Version()));
-    app_.require_subcommand(0, 1);
-    AddCommonFlags(app_);
+  explicit CommandLine(Options& options) : CommandTree(options.json), options_(options) {
+    root().set_version_flag("--version", "agentjailctl " + std::string(Version()));
     AddStatusCommands();
     AddAuditCommands();
     AddWhyCommands();
@@ -43,76 +39,14 @@ class CommandLine {
     AddPolicyCommands();
     AddServerCommands();
     AddTrustCommands();
-    AddInstallCommands(app_);
-    Command(app_, "version", "Print the version", [] {
+    AddInstallCommands(root());
+    Command(root(), "version", "Print the version", [] {
       PrintLine("agentjailctl " + std::string(Version()));
       return 0;
     });
   }
 
-  int Run(std::vector<std::string> arguments) {
-    if (arguments.empty() || arguments[0] == "help") {
-      if (!arguments.empty()) arguments.erase(arguments.begin());
-      arguments.emplace_back("--help");
-    }
-    std::ranges::reverse(arguments);
-    try {
-      app_.parse(arguments);
-    } catch (const CLI::ParseError& error) {
-      const bool is_usage =
-          error.get_exit_code() >= static_cast<int>(CLI::ExitCodes::IncorrectConstruction);
-      if (!is_usage) return app_.exit(error);
-      return Usage(error.what());
-    }
-    const auto action = actions_.find(Chosen());
-    if (action != actions_.end()) return action->second();
-    // The install commands have run by now, as callbacks of the parser.
-    return groups_.contains(Chosen()) ? Usage("a command is missing") : 0;
-  }
-
  private:
-  const CLI::App* Chosen() const {
-    const CLI::App* command = &app_;
-    while (!command->get_subcommands().empty()) command = command->get_subcommands()[0];
-    return command;
-  }
-
-  int Usage(const std::string& problem) const {
-    std::string path;
-    for (const CLI::App* at = Chosen(); at != nullptr; at = at->get_parent()) {
-      path.insert(0, at->get_name() + " ");
-    }
-    std::vector<std::string> choices;
-    for (const CLI::App* command : Chosen()->get_subcommands({}))
-      choices.push_back(command->get_name());
-    const bool choose = groups_.contains(Chosen());
-    Warn(problem + "; " +
-         (choose ? "write one of " + Join(choices, ", ") : "see: " + path + "--help"));
-    return kUsageStatus;
-  }
-
-  void AddCommonFlags(CLI::App& command) {
-    command.add_flag("--json", options_.json, "Print JSON");
-    command.add_flag_callback("--no-color", DisableColour, "Never use colour");
-  }
-
-  CLI::App& Command(CLI::App& parent, const char* name, const char* help,
-                    std::function<int()> action) {
-    CLI::App& command = *parent.add_subcommand(name, help);
-    command.require_subcommand(0, 1);
-    AddCommonFlags(command);
-    actions_[&command] = std::move(action);
-    return command;
-  }
-
-  CLI::App& Group(const char* name, const char* help) {
-    CLI::App& group = *app_.add_subcommand(name, help);
-    group.require_subcommand(0, 1);
-    AddCommonFlags(group);
-    groups_.insert(&group);
-    return group;
-  }
-
   // Asks as a launch with these flags would.
   CLI::App& WithScope(CLI::App& command) {
     command.add_option("--policy", options_.scope.policy_file,
@@ -155,9 +89,9 @@ class CommandLine {
   }
 
   void AddStatusCommands() {
-    WithScope(Command(app_, "status", "The daemon, the policy and the live sandboxes",
+    WithScope(Command(root(), "status", "The daemon, the policy and the live sandboxes",
                       [this] { return ShowStatus(options_); }));
-    WithScope(Command(app_, "doctor",
+    WithScope(Command(root(), "doctor",
                       "Check this host with a real launch; show the network settings",
                       [this] { return RunDoctor(options_); }));
     CLI::App& daemon = Group("daemon", "Start, stop or restart the daemon");
@@ -199,7 +133,7 @@ class CommandLine {
   }
 
   void AddAuditCommands() {
-    CLI::App& audit = Command(app_, "audit", "What was launched, decided and reached",
+    CLI::App& audit = Command(root(), "audit", "What was launched, decided and reached",
                               [this] { return ShowAudit(options_, audit_); });
     AddAuditFlags(audit);
     Command(audit, "show", "One row in full, with its bodies",
@@ -210,7 +144,7 @@ class CommandLine {
     Command(audit, "verify", "Find an edited, removed or reordered row",
             [this] { return VerifyAudit(options_); });
 
-    CLI::App& logs = Command(app_, "logs", "The same as audit --follow", [this] {
+    CLI::App& logs = Command(root(), "logs", "The same as audit --follow", [this] {
       audit_.follow = !no_follow_ && !audit_.summary;
       return ShowAudit(options_, audit_);
     });
@@ -220,51 +154,45 @@ class CommandLine {
     logs.add_flag("--all")->description("Every kind of row, which is the default");
   }
 
-  // One argument is a command line; several are its words.
-  static std::string CommandOf(std::vector<std::string> words) {
-    if (!words.empty() && words[0] == "--") words.erase(words.begin());
-    return words.size() == 1 ? words[0] : ShellJoin(words);
-  }
-
-  void TakeCommand(CLI::App& command) {
+  CLI::App& QuestionCommand(CLI::App& parent, const char* name, const char* help, Action action) {
+    CLI::App& command = Command(parent, name, help, [this, action = std::move(action)] {
+      // One argument is a command line; several are its words.
+      if (!words_.empty()) question_.subject = words_.size() == 1 ? words_[0] : ShellJoin(words_);
+      return action();
+    });
     command.add_option("--agent", question_.agent, "As a launch of this agent");
-    command.add_option("COMMAND", words_, "One quoted command line, or its words");
-    WithScope(command).positionals_at_end();
+    return WithScope(command);
   }
 
   void AddWhyCommands() {
+    using Request = v1::WhyRequest;
     CLI::App& why =
         Group("why", "Whether something is allowed, and by which rule: exit 0 if it is");
-    const auto add = [&](const char* name, const char* help,
-                         v1::WhyRequest::Question kind) -> CLI::App& {
-      CLI::App& command = Command(why, name, help, [this, kind] {
+    const auto add = [&](const char* name, const char* help, Request::Question kind) {
+      return &QuestionCommand(why, name, help, [this, kind] {
         question_.kind = kind;
-        if (kind == v1::WhyRequest::RUN) question_.subject = CommandOf(words_);
         return question_.subject.empty() ? Usage("nothing to ask about")
                                          : AskWhy(options_, question_);
       });
-      command.add_option("--agent", question_.agent, "As a launch of this agent");
-      return WithScope(command);
     };
-    add("read", "A path", v1::WhyRequest::READ).add_option("PATH", question_.subject)->required();
-    add("write", "A path", v1::WhyRequest::WRITE).add_option("PATH", question_.subject)->required();
-    add("host", "HOST, HOST:PORT or a URL", v1::WhyRequest::HOST)
-        .add_option("HOST", question_.subject)
-        ->required();
-    TakeWords(add("run", "A command line, as the hook judges it", v1::WhyRequest::RUN), "COMMAND");
+    add("read", "A path", Request::READ)->add_option("PATH", question_.subject);
+    add("write", "A path", Request::WRITE)->add_option("PATH", question_.subject);
+    add("host", "HOST, HOST:PORT or a URL", Request::HOST)->add_option("HOST", question_.subject);
+    EndWithShellCommand(*add("run", "A command line, as the hook judges it", Request::RUN), words_);
 
-    CLI::App& trial =
-        Command(app_, "try", "The same, with exit 0 for any verdict; with no argument, reads lines",
-                [this] {
-                  if (question_.subject.empty()) question_.subject = CommandOf(words_);
-                  return Try(options_, question_);
-                });
-    const auto path = [&](const char* flag, v1::WhyRequest::Question kind) {
+    CLI::App& trial = QuestionCommand(
+        root(), "try", "The same, with exit 0 for any verdict; with no argument, reads lines",
+        [this] {
+          if (question_.kind != Request::RUN && !words_.empty())
+            return Usage("give a path or a command");
+          return Try(options_, question_);
+        });
+    const auto path = [&](const char* flag, Request::Question kind) {
       return trial.add_option(flag, question_.subject, "A path")
           ->each([this, kind](const std::string&) { question_.kind = kind; });
     };
-    path("--read", v1::WhyRequest::READ)->excludes(path("--write", v1::WhyRequest::WRITE));
-    TakeCommand(trial);
+    path("--read", Request::READ)->excludes(path("--write", Request::WRITE));
+    EndWithShellCommand(trial, words_);
   }
 
   void AddAllowCommands() {
@@ -330,23 +258,20 @@ class CommandLine {
   }
 
   void AddTrustCommands() {
-    CLI::App& trust = Command(app_, "trust", "Review what a project's policy grants, and accept it",
-                              [this] { return Trust(options_, word_, yes_); });
+    CLI::App& trust =
+        Command(root(), "trust", "Review what a project's policy grants, and accept it",
+                [this] { return Trust(options_, word_, yes_); });
     trust.add_option("DIRECTORY", word_, "By default the current one");
     trust.add_flag("-y,--yes", yes_, "Do not ask");
     Command(trust, "list", "The trusted files", [this] { return ListTrust(options_); });
-    CLI::App& untrust = Command(app_, "untrust", "End a project's trust",
+    CLI::App& untrust = Command(root(), "untrust", "End a project's trust",
                                 [this] { return Untrust(options_, word_); });
     untrust.add_option("DIRECTORY", word_, "By default the current one");
     untrust.add_flag("-y,--yes", yes_)->group("");
   }
 
-  CLI::App app_{"See and control what agentjail allows.", "agentjailctl"};
-  std::map<const CLI::App*, std::function<int()>> actions_;
-  std::set<const CLI::App*> groups_ = {&app_};  // Those that do nothing without a subcommand.
-
   // Only one command runs, so the commands share where their arguments go.
-  Options options_;
+  Options& options_;
   AuditOptions audit_;
   Question question_;
   std::string word_;
@@ -364,7 +289,8 @@ class CommandLine {
 }  // namespace
 
 int RunCommandLine(const std::vector<std::string>& arguments) {
-  return CommandLine().Run(arguments);
+  Options options;
+  return CommandLine(options).Run(arguments);
 }
 
 }  // namespace agentjail::ctl

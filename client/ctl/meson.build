@@ -1,6 +1,7 @@
 ctl_sources = files(
   'audit.cc',
   'command_line.cc',
+  'command_tree.cc',
   'control_client.cc',
   'doctor.cc',
   'install.cc',

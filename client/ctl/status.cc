@@ -140,7 +140,7 @@ int StopDaemon(const Options& options) {
   ReportStopped(options, "stopped");
   if (!last.sandboxes().empty()) {
     Warn(Plural(last.sandboxes_size(), "sandbox is", "sandboxes are") +
-         " still running: hooks deny and the network is closed until: agentjailctl daemon start");
+         " still running, cut off from the hook and the network until launched again");
   }
   return 0;
 }
