@@ -198,7 +198,7 @@ class Box:
         rows = [json.loads(line) for line in self.ctl("audit", "--json").ok().splitlines()]
         return [row for row in rows if all(row[key] == value for key, value in fields.items())]
 
-    def close(self) -> None:
+    def close(self, show_log: bool = True) -> None:
         for process in self._processes:
             if process.poll() is None:
                 with contextlib.suppress(ProcessLookupError):
@@ -208,7 +208,8 @@ class Box:
             for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
                 with contextlib.suppress(OSError):
                     stream.close()
-        with contextlib.suppress(OSError):
-            print((self.home / ".agentjail/daemon.log").read_text(errors="replace"))
+        log = self.home / ".agentjail/daemon.log"
+        if show_log and os.path.isfile(log):
+            print(log.read_text(errors="replace"))
         # A daemon exits when its state directory is deleted.
         machine.remove_tree(self.root)
