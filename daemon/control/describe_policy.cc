@@ -92,10 +92,9 @@ void DescribeRules(const Policy& policy, v1::PolicyDescription& description) {
 
 void DescribeServers(Daemon& daemon, const v1::Context& context,
                      v1::PolicyDescription& description) {
-  for (const char* agent : {"claude", "codex", "copilot", "cursor", "gemini"}) {
-    const auto spec = daemon.sandboxes.Preview(context, agent);
-    for (const std::string& server : spec->mcp_servers) {
-      FillValue(*description.add_servers(), "mcp", server, {{}, agent, Layer::kUser});
+  for (const Spec& spec : ForEachAgent(*daemon.sandboxes.Preview(context, ""), daemon.host)) {
+    for (const std::string& server : spec.mcp_servers) {
+      FillValue(*description.add_servers(), "mcp", server, {{}, spec.agent, Layer::kUser});
     }
   }
 }

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -83,7 +85,11 @@ void Save(Daemon& daemon, const EditTarget& target, const std::string& bytes,
                        .details = {{"file", target.path}, {"sha256", ContentHash(bytes)}}});
   const std::string real = ResolvePath(daemon.host, target.path).path;  // Dotfiles are often links.
   const bool shared = !target.project.empty();
-  MakeDirectories(std::string(ParentOf(real)), shared ? 0755 : 0700);
+  const std::string directory(ParentOf(real));
+  if (daemon.host.Stat(directory).kind == NodeKind::kAbsent) {
+    MakeDirectories(directory);
+    if (shared) Check(chmod(directory.c_str(), 0755), "chmod", directory);
+  }
   const mode_t mode = target.exists ? daemon.host.Stat(real).mode & 0777 : 0644;
   WriteFileAtomically(real, bytes, shared ? mode : 0600);
 }
@@ -146,7 +152,8 @@ void ReportEffect(Daemon& daemon, const v1::PolicyEdit& request, const std::vect
   for (const Edit& edit : edits) {
     const Setting& setting = policy->settings->Get(RequireKey(edit.key).name);
     if (edit.operation == Edit::Operation::kAdd) ReportRefusal(daemon, request, edit, reply);
-    if (edit.operation == Edit::Operation::kSet && setting.value.text != edit.value) {
+    if (edit.operation == Edit::Operation::kSet && !setting.key->shape.is_collection() &&
+        setting.value.text != edit.value) {
       reply.add_obstacles(setting.name + " is still " + Display(setting.value) + " here, by " +
                           setting.source);
     }

@@ -2,9 +2,10 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "daemon/daemon.h"
-#include "policy/config/policy.h"
+#include "policy/spec.h"
 #include "proto/control.pb.h"
 
 // What the control service does for each call. All of these throw UserError.
@@ -19,6 +20,9 @@ v1::TrustReply HandleTrust(Daemon& daemon, const v1::TrustRequest& request);
 
 // Audits, then records, that the project file at `path` is trusted with this content.
 void RecordTrust(Daemon& daemon, const std::string& path, const std::string& sha256);
+
+// Copies of a `spec` that has no agent, each with one agent's provider and servers.
+std::vector<Spec> ForEachAgent(const Spec& spec, const Host& host);
 
 std::string ProjectOf(const Daemon& daemon, const v1::Context& context);
 std::shared_ptr<const Policy> PolicyFor(Daemon& daemon, const v1::Context& context);

@@ -91,11 +91,13 @@ class EditPlanner {
   }
 
   void Set(const Key& key, const std::string& written) {
-    if (key.shape.is_collection()) {
+    const bool word = std::ranges::count(key.shape.words, written) > 0;
+    if (key.shape.is_collection() && !word) {
       throw UserError(key.name + " holds several items; use: agentjailctl policy add " + key.name +
                       " VALUE");
     }
-    const std::string value = Conform(Scalar(written), key.shape, key.name, target_.name).text;
+    const std::string value =
+        word ? written : Conform(Scalar(written), key.shape, key.name, target_.name).text;
     const Value document = ParseDocument(Decode(target_.bytes).text, target_.name);
     std::string spelling = key.name;
     for (const KeyAlias& alias : KeyAliases()) {

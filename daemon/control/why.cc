@@ -4,6 +4,7 @@
 #include "daemon/control/handlers.h"
 #include "daemon/network/registry.h"
 #include "daemon/sandbox/sandboxes.h"
+#include "policy/agents/profile.h"
 #include "policy/config/settings.h"
 #include "policy/files/judge_path.h"
 #include "policy/network/host_pattern.h"
@@ -27,7 +28,17 @@ v1::WhyReply WhyPath(const Spec& spec, const Host& host, const std::string& subj
   return reply;
 }
 
-v1::WhyReply WhyHost(Spec spec, const std::string& subject) {
+// A provider's hosts are open to its own agent only, which is easily forgotten.
+void NameAgentsThatReach(const Spec& spec, const Host& host, const HostPort& target,
+                         v1::WhyReply& reply) {
+  for (const Spec& launch : ForEachAgent(spec, host)) {
+    if (!JudgeHost(launch, target.host, target.port).allowed) continue;
+    reply.add_notices("a launch of " + launch.agent + " reaches it; ask with --agent " +
+                      launch.agent);
+  }
+}
+
+v1::WhyReply WhyHost(Spec spec, const Host& host, const std::string& subject) {
   const bool url = subject.find("://") != std::string::npos;
   const HostPort target =
       (url ? HostOfUrl(subject) : ParseHostPort(Trim(subject))).value_or(HostPort{subject});
@@ -46,6 +57,7 @@ v1::WhyReply WhyHost(Spec spec, const std::string& subject) {
                                                                  : setting->second.source);
   reply.set_reason(verdict.reason + (verdict.monitored ? ", but monitor mode lets it pass" : ""));
   reply.set_remedy(verdict.remedy);
+  if (!verdict.allowed && spec.agent.empty()) NameAgentsThatReach(spec, host, target, reply);
   return reply;
 }
 
@@ -80,7 +92,7 @@ v1::WhyReply Answer(const Spec& spec, const Host& host, const v1::WhyRequest& re
     case v1::WhyRequest::WRITE:
       return WhyPath(spec, host, request.subject(), Access::kWrite);
     case v1::WhyRequest::HOST:
-      return WhyHost(spec, request.subject());
+      return WhyHost(spec, host, request.subject());
     case v1::WhyRequest::RUN:
       return WhyRun(spec, host, request.subject());
     default:
@@ -89,6 +101,13 @@ v1::WhyReply Answer(const Spec& spec, const Host& host, const v1::WhyRequest& re
 }
 
 }  // namespace
+
+std::vector<Spec> ForEachAgent(const Spec& spec, const Host& host) {
+  constexpr std::array kAgentNames = {"claude", "codex", "copilot", "cursor", "gemini"};
+  std::vector<Spec> specs;
+  for (const char* agent : kAgentNames) IdentifyAgent(specs.emplace_back(spec), host, agent);
+  return specs;
+}
 
 v1::WhyReply AnswerWhy(Daemon& daemon, const v1::WhyRequest& request) {
   const auto spec = daemon.sandboxes.Preview(request.context(), request.agent());

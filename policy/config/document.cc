@@ -52,6 +52,12 @@ class Builder : public YAML::EventHandler {
     if (tag.size() > 1 && tag.starts_with('!')) {
       Reject(name_, value, "YAML reads '" + tag + "' as a tag; put the value in quotes");
     }
+    // YAML would silently join a forgotten or misplaced dash to the item above it.
+    const bool bare = tag == "?" && anchor == YAML::NullAnchor && value.offset < text_.size();
+    if (bare && !text_.substr(value.offset).starts_with(text)) {
+      Reject(name_, value,
+             "this runs on into the next line; mend that line's indentation, dash or `key: `");
+    }
     value.text = text;
     Count(value);
     Add(std::move(value), anchor);
@@ -169,6 +175,8 @@ void CheckCharacters(std::string_view text, const std::string& name) {
     }
     const size_t start = line.find_first_not_of(" \t");
     if (start == std::string_view::npos || line[start] == '#') continue;
+    if (line.substr(start).starts_with("```")) reject(start, "a Markdown fence; remove this line");
+    if (line.substr(start).starts_with("// ")) reject(start, "YAML has no // comments; write #");
     if (indentation_matters && line.find('\t') < start) {
       reject(line.find('\t'), "YAML does not allow a tab in indentation; use spaces");
     }

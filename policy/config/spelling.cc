@@ -43,6 +43,9 @@ std::string SpellPath(std::string_view text) {
   if (written.starts_with('~') && !Contains("~", written)) {
     Misspelt(text, "names another user's home; write the path out, or ~/ for your own");
   }
+  if (RE2::PartialMatch(written, R"(, *~/|, +/)")) {
+    Misspelt(text, "looks like several paths; write one `- path` a line");
+  }
   if (written.find("://") != std::string::npos) Misspelt(text, "is a URL; write a path");
   std::string path;
   bool first = true;

@@ -92,7 +92,8 @@ void YamlText::ReplaceValue(const Value& key, const Value& old, const std::strin
   if (colon == std::string::npos) return;
   const size_t start = text_.find_first_not_of(" \t", colon + 1);
   const size_t end = ScalarEnd(start, in_flow && old.kind == Value::Kind::kNull);
-  text_.replace(colon + 1, end == start && !in_flow ? 0 : end - colon - 1, value.empty() ? "" : " " + value);
+  text_.replace(colon + 1, end == start && !in_flow ? 0 : end - colon - 1,
+                value.empty() ? "" : " " + value);
 }
 
 void YamlText::AppendToFlow(const Value& collection, const std::string& item) {

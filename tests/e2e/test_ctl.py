@@ -64,6 +64,12 @@ def test_the_remedy_that_why_prints_works(box):
     box.ctl("why", "host", "https://DB.example.test/path").ok()
 
 
+def test_why_host_knows_whose_provider_it_is(box):
+    box.ctl("why", "host", "api.anthropic.com", "--agent", "claude").ok()
+    result = box.ctl("why", "host", "api.anthropic.com")
+    assert result.status == 1 and "--agent claude" in result.err
+
+
 def test_why_run_fails_on_a_denial_and_try_does_not(box):
     box.ctl("why", "run", "git status").ok()
     denied = box.ctl("why", "run", FORCE_PUSH)

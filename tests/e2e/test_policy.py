@@ -103,6 +103,16 @@ def test_a_bad_grant_changes_nothing(box, grant, advice):
     assert box.read(USER_POLICY) == "# Mine.\n"
 
 
+def test_set_and_add_reach_any_key(box):
+    box.policy("capabilities: {git_ssh: true}\n")
+    box.ctl("policy", "set", "credentials.ssh_agent", "off").ok()
+    box.ctl("policy", "set", "network.publish", "none").ok()
+    assert setting(box, "credentials.ssh_agent")["value"] is False
+    assert setting(box, "network.publish")["value"] == []
+    box.ctl("policy", "add", "network.publish", "3000").ok()
+    assert setting(box, "network.publish")["value"] == [3000]
+
+
 def test_a_grant_without_effect_says_so(box):
     box.policy("network: {blocked_hosts: ['*.example.test']}")
     result = box.ctl("allow", "host", "a.example.test")

@@ -136,6 +136,10 @@ TEST(PolicyFile, AnErrorSaysWhereAndWhatToWrite) {
       {"credentials: {ssh_agent: no}\ncapabilities: {git_ssh: yes}", "2:25", "keep one"},
       {"subprocesses:\n  outside:\n    a: []", "3:8", "empty"},
       {"policy_server:\n  url: https://a.test", "2:8", "only by managed policy"},
+      {"file:\n  deny:\n    - ~/a\n      - ~/b", "3:7", "runs on into the next line"},
+      {"file:\n  deny:\n    - ~/a, ~/b", "3:7", "several paths"},
+      {"```yaml\nfile:\n```", "1:1", "Markdown fence"},
+      {"{\n  // mine\n}", "2:3", "write #"},
       {"- a", "1:1", "`key: value`"},
   };
   for (const auto& [text, position, advice] : cases) {
