@@ -41,7 +41,7 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
     dialer_ = std::move(dialer);
   }
 
-  bool Limits(const Destination& destination) const {
+  bool Limits(const Destination& destination) const override {
     return HasRequestRules(Settings(), destination.host, destination.port);
   }
 

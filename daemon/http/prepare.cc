@@ -34,6 +34,7 @@ std::optional<Gateway> PrepareGateway(Preparation& preparation) {
   const std::string prefix = "/" + ToHex(DeriveSecret(preparation.seed, "gateway").substr(0, 12));
   provider.gateway_url =
       "http://" + FormatHostPort(kLoopback, kGatewayPort) + prefix + upstream->target;
+  spec.environment[provider.base_url_variable] = provider.gateway_url;
   if (provider.base_url_is_custom) {
     spec.environment["AGENTJAIL_ORIGINAL_" + provider.base_url_variable] = provider.base_url;
   }

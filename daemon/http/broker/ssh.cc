@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -12,30 +13,66 @@ constexpr size_t kMostSshFiles = 256;
 constexpr const char* kPublicSshFiles[] = {"config", "known_hosts", "known_hosts2", "*.pub",
                                            "allowed_signers"};
 
-// Adds the files that match the absolute `pattern`, which may end in a glob.
-void AddMatches(const Host& host, const std::string& pattern, std::vector<std::string>& files) {
+// The files that match the absolute `pattern`, whose last part may be a glob.
+std::vector<std::string> SshMatches(const Host& host, const std::string& pattern) {
+  std::vector<std::string> matches;
   const std::string directory(ParentOf(pattern));
   for (const DirectoryEntry& entry : host.List(ResolvePath(host, directory).path, 1000)) {
-    const std::string path = JoinPath(directory, entry.name);
-    if (files.size() >= kMostSshFiles || !GlobMatch(BaseName(pattern), entry.name)) continue;
-    if (std::ranges::find(files, path) == files.end()) files.push_back(path);
+    if (entry.name.starts_with('.') || !GlobMatch(BaseName(pattern), entry.name)) continue;
+    matches.push_back(JoinPath(directory, entry.name));
   }
+  std::ranges::sort(matches);
+  return matches;
 }
 
-// Adds the files that the ssh configuration `text` makes ssh read, other than keys.
-void AddNamedFiles(const Spec& spec, const Host& host, std::string text,
-                   std::vector<std::string>& files) {
-  std::ranges::replace_if(
-      text, [](char c) { return c == '\t' || c == '=' || c == '"'; }, ' ');
-  for (const std::string_view line : Split(text, '\n')) {
-    const std::vector<std::string_view> words = Split(Trim(line), ' ');
+// Adds to `files` what the ssh configuration `text` makes ssh read, other than keys. Returns the
+// text with each glob of an Include written out, since ssh cannot list a hidden directory.
+std::string FollowSshConfig(const Spec& spec, const Host& host, std::string_view text,
+                            std::vector<std::string>& files) {
+  std::vector<std::string> lines;
+  for (const std::string_view written : Split(text, '\n')) {
+    std::string line(Trim(lines.emplace_back(written)));
+    std::ranges::replace_if(
+        line, [](char c) { return c == '\t' || c == '=' || c == '"'; }, ' ');
+    const std::vector<std::string_view> words = Split(line, ' ');
     const std::string keyword = words.empty() ? "" : ToLower(words[0]);
     if (keyword != "include" && keyword != "userknownhostsfile") continue;
+    std::string named;
     for (const std::string_view word : std::span(words).subspan(1)) {
-      const std::string path =
-          NormalizePath(JoinPath(spec.home + "/.ssh", ExpandHome(word, spec.home)));
-      if (!word.empty() && Contains(spec.home, path)) AddMatches(host, path, files);
+      if (word.starts_with('#')) break;
+      if (word.empty()) continue;
+      const std::string pattern = JoinPath(spec.home + "/.ssh", ExpandHome(word, spec.home));
+      for (const std::string& path : SshMatches(host, NormalizePath(pattern))) {
+        named += " \"" + path + "\"";
+        if (Contains(spec.home, path)) files.push_back(path);
+      }
     }
+    if (keyword == "include" && line.find_first_of("*?[") != line.npos) {
+      lines.back() = named.empty() ? "" : "Include" + named;
+    }
+  }
+  return Join(lines, "\n");
+}
+
+void ShareSshFiles(Spec& spec, const Host& host) {
+  std::vector<std::string> files;
+  for (const char* name : kPublicSshFiles) {
+    std::ranges::move(SshMatches(host, spec.home + "/.ssh/" + name), std::back_inserter(files));
+  }
+  std::set<std::string> seen;
+  for (size_t i = 0; i < files.size() && seen.size() < kMostSshFiles; ++i) {  // It grows.
+    PathRule rule{.path = files[i],
+                  .access = Access::kRead,
+                  .path_class = PathClass::kTrigger,
+                  .source = kSshSource};
+    if (!seen.insert(rule.path).second) continue;
+    const auto text = ReadSettingsFile(host, rule.path);
+    if (!text || text->find("PRIVATE KEY") != text->npos) continue;
+    if (std::string shown = FollowSshConfig(spec, host, *text, files); shown != *text) {
+      rule.backing = Backing::kText;
+      rule.content = std::move(shown);
+    }
+    spec.requested_paths.push_back(std::move(rule));
   }
 }
 
@@ -59,18 +96,7 @@ void ShareSshAgent(Preparation& preparation) {
         "credentials.ssh_agent is on, but SSH_AUTH_SOCK names no socket; start ssh-agent and run "
         "ssh-add before the launch");
   }
-
-  std::vector<std::string> files;
-  for (const char* name : kPublicSshFiles) AddMatches(host, spec.home + "/.ssh/" + name, files);
-  for (size_t i = 0; i < files.size(); ++i) {  // It grows.
-    const auto text = ReadSettingsFile(host, files[i]);
-    if (!text || text->find("PRIVATE KEY") != text->npos) continue;
-    spec.requested_paths.push_back({.path = files[i],
-                                    .access = Access::kRead,
-                                    .path_class = PathClass::kTrigger,
-                                    .source = kSshSource});
-    AddNamedFiles(spec, host, *text, files);
-  }
+  ShareSshFiles(spec, host);
 }
 
 }  // namespace agentjail
