@@ -118,6 +118,10 @@ Task<> Writable(Socket& socket) {
   return socket.async_wait(Socket::wait_write, asio::use_awaitable);
 }
 
+Task<> Exceptional(Socket& socket) {
+  return socket.async_wait(Socket::wait_error, asio::use_awaitable);
+}
+
 Task<> Both(Task<> first, Task<> second) {
   using asio::experimental::awaitable_operators::operator&&;
   co_await (std::move(first) && std::move(second));

@@ -12,9 +12,9 @@
 
 // Everything in this namespace runs on the network thread, unless it says otherwise.
 //
-// g++ 12 destroys a braced aggregate twice if it is a temporary in a co_await expression, so
-// such arguments are always named first. A type that a coroutine holds stays out of unnamed
-// namespaces, or a unity build warns about the frame's linkage.
+// Three habits keep g++ 12 right. No co_await stands in a condition, which it can miscompile. No
+// braced aggregate is a temporary in a co_await expression, where it is destroyed twice. A type
+// that a coroutine holds stays out of unnamed namespaces, or a unity build warns of its linkage.
 namespace agentjail::net {
 
 namespace asio = boost::asio;
@@ -73,6 +73,9 @@ Task<> Doze(asio::steady_timer& timer);
 Task<> Readable(Socket& socket);
 Task<> Readable(Descriptor& descriptor);
 Task<> Writable(Socket& socket);
+
+// Waits for an error, urgent data, or the end of both directions.
+Task<> Exceptional(Socket& socket);
 
 // Runs two tasks at once. The first to throw cancels the other.
 Task<> Both(Task<> first, Task<> second);

@@ -64,7 +64,8 @@ Task<> ForwardToOrigin(Socket client, Socket server, Destination destination) {
 
 Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay) {
   std::string text;
-  if (!co_await PeekMore(client, text)) co_return;  // Only a check that the port is open.
+  const bool spoke = co_await PeekMore(client, text);
+  if (!spoke) co_return;  // Only a check that the port is open.
   text.clear();
   co_await egress.scope().Within(kProxyHeadLimit, PeekHead(client, text));
   const std::optional<Head> head = ParseRequestHead(text);
@@ -85,6 +86,11 @@ Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay) {
   std::string reason;
   try {
     verdict = co_await egress.Admit(*destination);
+    if (IsUpstreamProxy(egress.spec(), destination->host, destination->port)) {
+      egress.Refuse(*destination, {.rule = kHostBlockedRule,
+                                   .source = "built-in",
+                                   .reason = "the upstream proxy is not itself a destination"});
+    }
     if (!intercepted) server = co_await egress.Connect(*destination, verdict);
   } catch (const std::exception& error) {
     failure = dynamic_cast<const DialRefused*>(&error) ? "403 Forbidden" : "502 Bad Gateway";

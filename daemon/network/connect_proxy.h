@@ -5,7 +5,7 @@
 
 namespace agentjail::net {
 
-// Serves one client of --netproxy or agentjail-netproxy: CONNECT, or a request for an http:// URL.
+// Serves one client that takes the daemon for its proxy: CONNECT, or a request for an http:// URL.
 Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay);
 
 }  // namespace agentjail::net

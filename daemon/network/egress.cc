@@ -98,7 +98,8 @@ Task<Socket> Egress::Connect(Destination destination, HostVerdict verdict) {
   const std::string name = NameOf(destination);
   Route route{std::move(destination), std::move(verdict)};
   try {
-    if (!co_await scope_->Within(kConnectLimit, FindRoute(route)) || !route.socket) {
+    co_await scope_->Within(kConnectLimit, FindRoute(route));
+    if (!route.socket) {
       throw boost::system::system_error(asio::error::timed_out);
     }
     journal_->Judged(name, route.verdict, route.details);
@@ -179,9 +180,9 @@ Task<> Egress::CheckAddressesIfKnown(Route& route) {
   const std::string& host = route.destination.host;
   if (slow_names_.contains(host)) co_return;
   ResolvedHost resolved;
-  if (!co_await scope_->Within(kLookupBesideProxy, ResolveInto(resolver_, host, resolved))) {
-    slow_names_.insert(host);
-  }
+  const bool in_time =
+      co_await scope_->Within(kLookupBesideProxy, ResolveInto(resolver_, host, resolved));
+  if (!in_time) slow_names_.insert(host);
   for (const Address& address : std::exchange(resolved.addresses, {})) {
     resolved.addresses = {address};
     Permitted(route, resolved);

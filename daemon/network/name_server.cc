@@ -65,7 +65,9 @@ Task<> NameServer::AnswerDatagram(std::shared_ptr<Descriptor> socket, Endpoint c
 }
 
 Task<> NameServer::ServeStream(Socket client) {
-  while (co_await egress_.scope().Within(kStreamQueryLimit, AnswerNext(client))) {
+  bool in_time = true;
+  while (in_time) {
+    in_time = co_await egress_.scope().Within(kStreamQueryLimit, AnswerNext(client));
   }
 }
 
@@ -100,9 +102,12 @@ Task<std::string> NameServer::Answer(std::string message) {
     co_return DnsReply(*query, DnsStatus::kOk, addresses);
   }
 
-  const HostVerdict verdict = co_await egress_.Decide(*name, std::nullopt);
-  if (!verdict.allowed || verdict.monitored) egress_.journal().Judged(*name, verdict);
-  if (!verdict.allowed) co_return DnsReply(*query, DnsStatus::kNoSuchName);
+  // The relay itself answers for the upstream proxy.
+  if (!IsUpstreamProxy(egress_.spec(), *name, std::nullopt)) {
+    const HostVerdict verdict = co_await egress_.Decide(*name, std::nullopt);
+    if (!verdict.allowed || verdict.monitored) egress_.journal().Judged(*name, verdict);
+    if (!verdict.allowed) co_return DnsReply(*query, DnsStatus::kNoSuchName);
+  }
   // The address only stands for the name, so IPv4 will do even for a host that has only IPv6.
   if (query->type == kDnsTypeA) {
     const std::optional<Address> address = Assign(*name);

@@ -3,6 +3,7 @@
 #include "daemon/network/plan.h"
 #include "daemon/network/sockets.h"
 #include "daemon/network/splice.h"
+#include "policy/network/host_pattern.h"
 
 namespace agentjail::net {
 namespace {
@@ -33,6 +34,13 @@ void DismissIf(Ports& ports, const Predicate& unwanted) {
     for (const auto& listener : port.second.listeners) Doorman::Dismiss(*listener);
     return true;
   });
+}
+
+// The daemon sends real credentials to these, so the sandbox must not answer while they are down.
+bool GetsCredentials(const Spec& spec, uint16_t port) {
+  const auto provider = HostOfUrl(spec.provider.base_url);
+  return IsUpstreamProxy(spec, "localhost", port) ||
+         (provider && provider->port == port && IsLoopbackHost(provider->host));
 }
 
 bool SharesSocket(const std::vector<ListeningSocket>& a, const std::vector<ListeningSocket>& b) {
@@ -93,6 +101,7 @@ bool PortBridge::MayPublish(uint16_t port) const {
   const auto forwarded = forwarded_.find(port);
   if (forwarded != forwarded_.end() && !forwarded->second.listeners.empty()) return false;
   if (std::ranges::count(network.host_ports, port) != 0) return false;
+  if (GetsCredentials(egress_.spec(), port)) return false;
   return network.publish_auto || std::ranges::count(network.publish, port) != 0;
 }
 

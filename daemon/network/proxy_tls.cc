@@ -106,7 +106,8 @@ Task<Socket> ProxyTls::Secure(Scope& scope, Socket socket, std::string host) con
   if (!Address::Parse(host)) SSL_set_tlsext_host_name(session.get(), host.c_str());
   const auto secured = std::make_shared<SecuredSocket>(SecuredSocket{std::move(socket), session});
   const std::function<int(SSL*)> handshake = SSL_connect;
-  if (co_await Complete(*secured, handshake) == 0) throw std::runtime_error("it hung up on TLS");
+  const int result = co_await Complete(*secured, handshake);
+  if (result == 0) throw std::runtime_error("it hung up on TLS");
   auto pair = ConnectedPair(scope.executor());
   scope.Spawn(Bridge(std::move(pair.second), secured));
   co_return std::move(pair.first);

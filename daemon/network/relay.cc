@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "daemon/network/connect_proxy.h"
 #include "daemon/network/sockets.h"
 #include "daemon/network/splice.h"
 
@@ -17,7 +18,8 @@ constexpr auto kClientFirstLimit = std::chrono::milliseconds(200);
 // Peeks for as long as the opening stays of the kind that it is.
 Task<> PeekRest(Socket& client, uint16_t port, std::string& bytes, ClientOpening& opening) {
   for (const Kind partial = opening.kind; opening.kind == partial;) {
-    if (!co_await PeekMore(client, bytes)) break;
+    const bool more = co_await PeekMore(client, bytes);
+    if (!more) break;
     opening = ParseOpening(bytes, port);
   }
 }
@@ -25,6 +27,12 @@ Task<> PeekRest(Socket& client, uint16_t port, std::string& bytes, ClientOpening
 }  // namespace
 
 Task<> Relay::Serve(Socket client, Destination destination) {
+  // A tool may have the company's proxy in its own settings. Standing in for it keeps that tool
+  // working, and keeps the proxy from being a way around the policy.
+  if (IsUpstreamProxy(egress_.spec(), destination.host, destination.port)) {
+    co_await ServeProxyClient(std::move(client), egress_, *this);
+    co_return;
+  }
   ResetOnClose(client, true);
   const HostVerdict verdict = co_await egress_.Admit(destination);
   co_await Carry(std::move(client), destination, verdict, std::nullopt);
@@ -77,7 +85,8 @@ Task<ClientOpening> Relay::CheckOpening(Socket& client, const Destination& desti
                                         bool tell_http) {
   std::string bytes;
   ClientOpening opening;
-  if (!co_await PeekMore(client, bytes)) co_return opening;
+  const bool spoke = co_await PeekMore(client, bytes);
+  if (!spoke) co_return opening;
   opening = ParseOpening(bytes, destination.port);
   if (opening.kind == Kind::kPartialText && tell_http) {
     co_await egress_.scope().Within(kRequestLineLimit,

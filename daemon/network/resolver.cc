@@ -37,7 +37,6 @@ constexpr int kMaxRunningLookups = 32;
 constexpr size_t kMaxAddressesTried = 16;
 constexpr auto kLookupLifetime = std::chrono::seconds(2);
 constexpr auto kAttemptDelay = std::chrono::milliseconds(250);  // As in RFC 8305.
-constexpr int kKeepAliveSeconds = 60;
 
 void AddSocketAddress(const sockaddr* address, std::vector<Address>& addresses) {
   if (address == nullptr || (address->sa_family != AF_INET && address->sa_family != AF_INET6)) {
@@ -153,8 +152,7 @@ Task<Socket> ConnectToAny(Scope& scope, std::vector<Address> addresses, uint16_t
     co_await Doze(race->news);
   }
   // A client's own keep-alives end at the relay, and no longer hold a NAT's entry open.
-  SetOption(race->winner->native_handle(), SOL_SOCKET, SO_KEEPALIVE, 1);
-  SetOption(race->winner->native_handle(), IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveSeconds);
+  KeepAlive(*race->winner);
   co_return std::move(*race->winner);
 }
 

@@ -93,6 +93,11 @@ void ResetOnClose(Socket& socket, bool reset) {
   setsockopt(socket.native_handle(), SOL_SOCKET, SO_LINGER, &option, sizeof option);
 }
 
+void KeepAlive(Socket& socket) {
+  SetOption(socket.native_handle(), SOL_SOCKET, SO_KEEPALIVE, 1);
+  SetOption(socket.native_handle(), IPPROTO_TCP, TCP_KEEPIDLE, 60);
+}
+
 bool IsReady(int descriptor, short events) {
   pollfd query{descriptor, events, 0};
   return poll(&query, 1, 0) == 1;
@@ -150,7 +155,8 @@ Task<bool> PeekMore(Socket& socket, std::string& bytes) {
 Task<> PeekHead(Socket& socket, std::string& head) {
   std::string bytes;
   while (bytes.size() < kMaxOpening) {
-    if (!co_await PeekMore(socket, bytes)) break;
+    const bool more = co_await PeekMore(socket, bytes);
+    if (!more) break;
     if (const size_t end = bytes.find("\r\n\r\n"); end != bytes.npos) {
       head = bytes.substr(0, end + 4);
       break;

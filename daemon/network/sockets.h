@@ -31,6 +31,9 @@ Endpoint OriginalDestination(Socket& client);
 // is cut short then never looks complete.
 void ResetOnClose(Socket& socket, bool reset);
 
+// Probes the peer after a minute of silence.
+void KeepAlive(Socket& socket);
+
 // Whether poll(2) reports one of `events`, an error or a hang-up right now.
 bool IsReady(int descriptor, short events);
 

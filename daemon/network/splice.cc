@@ -26,6 +26,7 @@ namespace {
 constexpr int kChunkBytes = 256 * 1024;
 constexpr auto kLastBytesLimit = std::chrono::seconds(5);
 constexpr auto kLastBytesPoll = std::chrono::milliseconds(5);
+constexpr auto kUrgentDataPoll = std::chrono::milliseconds(500);
 
 // One pipe serves every connection, and is empty between calls. A pipe for each would take four
 // more descriptors a connection, and would use up the user's allowance of pipe memory.
@@ -100,6 +101,19 @@ Task<> PassOnReset(Side& failed, Side& other) {
   throw boost::system::system_error(asio::error::connection_reset);
 }
 
+// A close looks like a half-close at first. Only a probe tells them apart, and without one a silent
+// peer on the other side would hold this connection for good.
+Task<> WatchHalfClosed(Side& closed, Side& other) {
+  if (other.finished) co_return;
+  KeepAlive(closed.socket);
+  while (true) {
+    co_await Exceptional(closed.socket);
+    if (other.finished) co_return;
+    if (IsReady(closed.fd(), 0)) co_await PassOnReset(closed, other);
+    co_await Sleep(kUrgentDataPoll);
+  }
+}
+
 Task<> Carry(Side& from, Side& to, const UploadFilter& filter) {
   if (filter.check_opening) co_await filter.check_opening(from.socket);
   while (to.write_error == 0) {
@@ -111,6 +125,7 @@ Task<> Carry(Side& from, Side& to, const UploadFilter& filter) {
       from.finished = true;
       if (count == -1 || from.WasReset()) co_await PassOnReset(from, to);
       shutdown(to.fd(), SHUT_WR);
+      co_await WatchHalfClosed(from, to);
       co_return;
     }
     if (!backlog.empty() && to.write_error == 0) co_await SendBacklog(to, backlog);

@@ -138,6 +138,20 @@ std::optional<Proxy> ChooseProxy(const Spec& spec, const std::string& host, uint
   }
 }
 
+bool IsUpstreamProxy(const Spec& spec, const std::string& host, std::optional<uint16_t> port) {
+  return std::ranges::any_of(std::array{443, 80}, [&](uint16_t carried_port) {
+    const std::string_view url = ProxySetting(spec, carried_port).second;
+    if (url.empty()) return false;
+    try {
+      const Proxy proxy = ParseProxyUrl(url);
+      return port.value_or(proxy.port) == proxy.port &&
+             (proxy.host == host || (IsLoopbackHost(proxy.host) && IsLoopbackHost(host)));
+    } catch (const UserError&) {
+      return false;
+    }
+  });
+}
+
 void RemoveProxyVariables(Environment& environment) {
   static constexpr std::string_view kNames[] = {"http_proxy",
                                                 "https_proxy",

@@ -33,6 +33,10 @@ bool BypassesProxy(std::string_view list, const std::string& host, uint16_t port
 // Throws UserError if that setting is unusable, so that nothing goes around the proxy.
 std::optional<Proxy> ChooseProxy(const Spec& spec, const std::string& host, uint16_t port);
 
+// Whether the normalised `host` is that of a proxy that ChooseProxy may choose. With no `port`,
+// on any port.
+bool IsUpstreamProxy(const Spec& spec, const std::string& host, std::optional<uint16_t> port);
+
 // Removes the variables that ChooseProxy reads, and their like for single tools.
 void RemoveProxyVariables(Environment& environment);
 
