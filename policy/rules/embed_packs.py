@@ -8,6 +8,7 @@ output, *packs = map(Path, sys.argv[1:])
 items = "".join(f'{{"{pack.name}", R"pack({pack.read_text("utf-8")})pack"}},\n' for pack in packs)
 output.write_text(
     '#include "policy/rules/rule.h"\n\n'
-    f"std::vector<agentjail::PackText> agentjail::rules::BuiltInPacks() {{ return {{\n{items}}}; }}\n",
+    "std::vector<agentjail::PackText> agentjail::rules::BuiltInPacks() {\n"
+    f"return {{\n{items}}};\n}}\n",
     "utf-8",
 )

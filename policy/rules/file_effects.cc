@@ -30,8 +30,7 @@ Location CommandJudge::Touch(std::string_view action, std::string_view path) {
   Location location = findings_.ReportPath({.action = action, .command = command_}, absolute);
   // With no kernel behind the hook, the policy's own `file.*` keys fall to it.
   const Spec& spec = findings_.spec();
-  if (spec.tier == Tier::kNone &&
-      spec.files.Governing(location.path).path_class == PathClass::kPolicy) {
+  if (!IsConfined(spec) && spec.files.Governing(location.path).path_class == PathClass::kPolicy) {
     const bool reads = action == "use" || action.starts_with("read");
     findings_.ApplySpec(absolute, location, reads ? Access::kRead : Access::kWrite);
   }

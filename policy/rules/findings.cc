@@ -57,7 +57,7 @@ Verdict VerdictForRefusal(const Spec& spec, PathClass path_class, Access wanted)
     case PathClass::kSystem:
       return wanted == Access::kWrite ? Verdict::kDeny : Verdict::kAsk;
     default:
-      return spec.tier == Tier::kNone ? Verdict::kAsk : Verdict::kDeny;
+      return IsConfined(spec) ? Verdict::kDeny : Verdict::kAsk;
   }
 }
 
@@ -105,7 +105,7 @@ void Findings::ApplySpec(std::string_view path, const Location& location, Access
       (path_class == PathClass::kSecret && wanted == Access::kRead &&
        (location.in & kPublic) != 0) ||
       (path_class == PathClass::kSensitiveName && (location.in & kSecretName) == 0);
-  if (harmless && spec_.tier == Tier::kNone) return;
+  if (harmless && !IsConfined(spec_)) return;
 
   const RuleInfo rule{.id = std::string(RuleId(answer.rule)),
                       .verdict = VerdictForRefusal(spec_, path_class, wanted),

@@ -16,6 +16,9 @@ struct Event {
   bool built_in_only = false;
 };
 
+// Whether a kernel stands behind the hook. A spec without an ID only previews a launch.
+inline bool IsConfined(const Spec& spec) { return !spec.id.empty() && spec.tier != Tier::kNone; }
+
 // Matches events against the rules, and keeps what each rule says.
 class Findings {
  public:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "policy/rules/findings.h"
+
 namespace agentjail::rules {
 namespace {
 
@@ -9,7 +11,7 @@ bool IsSafeFlag(std::string_view flag, const Spec& spec) {
   static const Entries kDefault = {{"--write"}, {"--read-any"}};
   const std::optional<Entries>& listed = spec.policy->permish_safe_flags;
   // By default, reading everything is safe only where a sandbox hides the secrets.
-  const bool must_be_chosen = flag == "--read-any" && spec.tier == Tier::kNone;
+  const bool must_be_chosen = flag == "--read-any" && !IsConfined(spec);
   return std::ranges::any_of(listed ? *listed : kDefault, [&](const Entry& entry) {
     return entry.value == flag && (!must_be_chosen || entry.layer != Layer::kBuiltIn);
   });

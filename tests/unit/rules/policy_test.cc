@@ -93,7 +93,7 @@ TEST(Mcp, AsksWithoutAListAndDeniesWithOne) {
 
 TEST(FileTools, AgreeWithTheKernelInASandbox) {
   Scene scene;
-  scene.spec.tier = Tier::kFull;
+  scene.spec.id = "launch";
   scene.host.AddFile("/home/dev/.ssh/id.pub").AddFile("/home/dev/notes").AddFile("/srv/x");
   scene.host.AddFile("/home/dev/project/data/x").AddLink("/home/dev/project/k", "../.ssh");
   scene.policy.file.deny = {{"data"}};
@@ -177,7 +177,7 @@ TEST(Permish, ApprovesOnlyLinesOfSafeCalls) {
                            "permish --read-any -- a"}) {
     EXPECT_FALSE(scene.Run(line).approve) << line;
   }
-  scene.spec.tier = Tier::kFull;
+  scene.spec.id = "launch";
   EXPECT_TRUE(scene.Run("permish --read-any --write -- a").approve);
   scene.policy.permish_safe_flags = {{{"--net", "policy.yaml:1", Layer::kUser}}};
   EXPECT_TRUE(scene.Resolve().Run("permish --net -- a").approve);

@@ -13,6 +13,7 @@ Scene::Scene() {
   }
   host.AddFile("/home/dev/project/.git/HEAD", "ref: refs/heads/feature/x\n");
   host.AddFile("/home/dev/project/.git/config");
+  spec.tier = Tier::kFull;  // As in a preview: with no ID, nothing is confined.
   spec.uid = FakeHost::kUid;
   spec.home = "/home/dev";
   spec.state_directory = "/home/dev/.agentjail";
