@@ -163,8 +163,11 @@ void WriteBack::SaveLast(const std::string& name) {
   const std::string copy_path = JoinPath(copy_, name);
   const Node node = host_.Stat(copy_path);
   const Role role = layout_.RoleOf(name, node);
+  const auto is_routine = [&](const DirectoryEntry& entry) {
+    return layout_.IsRoutine(JoinPath(name, entry.name));
+  };
   if (role == Role::kTrigger && node.kind == NodeKind::kDirectory &&
-      !host_.List(copy_path, 1).empty()) {
+      !std::ranges::all_of(host_.List(copy_path, kMaxSavedEntries), is_routine)) {
     Report(real_path, "Not saved, since the agent may run it later, outside the sandbox.");
   }
   if (role == Role::kDatabase && node.kind == NodeKind::kFile) {

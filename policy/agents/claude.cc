@@ -21,7 +21,10 @@ constexpr std::string_view kTriggers[] = {"local",           "output-styles", "w
 constexpr std::string_view kDisposable[] = {"backups",  "daemon*",         "ide",
                                             "jobs",     "rm-guard",        "session-env",
                                             "sessions", "shell-snapshots", ".claude.json.backup*"};
+constexpr std::string_view kRoutine[] = {"plugins/store"};
 constexpr std::string_view kPreferences[] = {"permissions.allow",
+                                             "!permissions.defaultMode.bypassPermissions",
+                                             "permissions.defaultMode",
                                              "model",
                                              "effortLevel",
                                              "modelSettings",
@@ -184,6 +187,7 @@ void PinHook(Pin& pin) {
   Spec& spec = pin.spec;
   RefuseOverrides(pin);
   Json settings = TakeFlagSettings(spec.argv, spec, pin.host);
+  pin.UseGateway();
   PinVariables(pin, settings);
   settings["disableAllHooks"] = false;
 
@@ -223,6 +227,7 @@ constinit const Profile kClaude{.name = "claude",
                                 .settings = claude::kSettings,
                                 .triggers = claude::kTriggers,
                                 .disposable = claude::kDisposable,
+                                .routine = claude::kRoutine,
                                 .home_settings = {".claude.json", claude::kBookkeeping},
                                 .project_directories = claude::kProjectDirectories,
                                 .local_settings = {"settings.local.json", claude::kPreferences},

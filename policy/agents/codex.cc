@@ -20,6 +20,7 @@ constexpr std::string_view kState[] = {"sessions/",     "archived_sessions/",
                                        "history.jsonl", "session_index.jsonl"};
 constexpr std::string_view kTriggers[] = {"packages", "rules", "automations", "*.toml"};
 constexpr std::string_view kDisposable[] = {"tmp", "shell_snapshots", "app-server*", "ipc"};
+constexpr std::string_view kRoutine[] = {"skills/.system"};
 constexpr std::string_view kPreferences[] = {"model",
                                              "model_reasoning_*",
                                              "model_verbosity",
@@ -200,6 +201,7 @@ constinit const Profile kCodex{.name = "codex",
                                .settings = codex::kSettings,
                                .triggers = codex::kTriggers,
                                .disposable = codex::kDisposable,
+                               .routine = codex::kRoutine,
                                .project_directories = codex::kProjectDirectories,
                                .setup_commands = codex::kSetupCommands,
                                .describe = codex::Describe,

@@ -100,6 +100,7 @@ void RefuseOverrides(const Pin& pin) {
 void PinHook(Pin& pin) {
   Spec& spec = pin.spec;
   RefuseOverrides(pin);
+  pin.UseGateway();
   const auto entry = [](const std::string& command) {
     return Json::array({{{"type", "command"},
                          {"bash", command},

@@ -81,6 +81,7 @@ void PinHook(Pin& pin) {
     RefuseOverrides(pin, file);
   }
   RefuseOverrides(pin, "/etc/gemini-cli/settings.json");
+  pin.UseGateway();
 
   // `hooksConfig.disabled` goes by name, and no file can know this run's.
   const auto groups = [&](const std::string& command) {

@@ -38,7 +38,7 @@ class Merger {
       }
     } else if (IsListOfText(before) && IsListOfText(after)) {
       CompareLists(before, after);
-    } else if (!before.is_object() && !after.is_object() && IsHarmless(path_)) {
+    } else if (!before.is_object() && !after.is_object() && MaySet(after)) {
       changes_.push_back({path_, after});
     } else {
       Hold(path_, after);
@@ -83,9 +83,7 @@ class Merger {
     std::set<Json> present;
     bool all_harmless = true;
     const auto may_change = [&](const Json& item) {
-      KeyPath path = path_;
-      path.push_back(item.get<std::string>());
-      if (IsHarmless(path)) return true;
+      if (MaySet(item)) return true;
       Hold(path_, after);
       return all_harmless = false;
     };
@@ -118,6 +116,12 @@ class Merger {
       if (Covers(pattern.substr(excludes ? 1 : 0), path)) return !excludes;
     }
     return false;
+  }
+
+  bool MaySet(const Json& value) const {
+    KeyPath path = path_;
+    if (value.is_string()) path.push_back(value.get<std::string>());
+    return IsHarmless(path);
   }
 
   void Hold(const KeyPath& path, const Json& value) {

@@ -24,6 +24,12 @@ std::string Pin::FailClosedHook() const {
          " || { echo 'agentjail did not allow this call' >&2; exit 2; }";
 }
 
+void Pin::UseGateway() const {
+  const Provider& provider = spec.provider;
+  if (!provider.gateway_url.empty())
+    spec.environment[provider.base_url_variable] = provider.gateway_url;
+}
+
 void Pin::Refuse(const std::string& setting, std::string_view remedy) const {
   throw UserError(setting + " would turn off agentjail's hook in " + spec.agent + "; " +
                   std::string(remedy));

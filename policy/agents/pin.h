@@ -32,6 +32,9 @@ struct Pin {
   // The same as a shell command that exits with 2, and a message, however the hook fails.
   std::string FailClosedHook() const;
 
+  // Points the provider's base URL variable at the gateway, if there is one.
+  void UseGateway() const;
+
   // Stops the launch, since `setting` would leave the agent's calls unjudged.
   [[noreturn]] void Refuse(const std::string& setting, std::string_view remedy) const;
 

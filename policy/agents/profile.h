@@ -24,8 +24,8 @@ struct SettingsFile {
   std::string_view name;
 
   // The keys whose changes reach the real file. Each is a dotted path of globs, and covers what is
-  // beneath it; a list's items count as keys. `$PROJECT` stands for the launch's project, and a
-  // leading `!` excludes. The first match decides.
+  // beneath it; strings, in a list or not, count as keys. `$PROJECT` stands for the launch's
+  // project, and a leading `!` excludes. The first match decides.
   Names harmless;
 };
 
@@ -44,6 +44,7 @@ struct Profile {
   std::span<const SettingsFile> settings;
   Names triggers;
   Names disposable;  // Code that the agent generates and runs: each sandbox has its own.
+  Names routine;     // What it makes in a trigger at each start, which is not worth a report.
 
   SettingsFile home_settings;   // Beside the state directory, or in it if that was moved.
   Names project_directories;    // Its settings in a project.

@@ -62,6 +62,10 @@ Role StateLayout::RoleOf(std::string_view name, const Node& node) const {
   return MatchesAny(kDatabaseNames, name) ? Role::kDatabase : Role::kState;
 }
 
+bool StateLayout::IsRoutine(std::string_view path) const {
+  return MatchesAny(profile_.routine, path);
+}
+
 bool StateLayout::IsListed(std::string_view name) const {
   return std::ranges::any_of(profile_.state, [&](std::string_view listed) {
     return listed.substr(0, listed.find('/')) == name;

@@ -27,6 +27,8 @@ class StateLayout {
   // Whether the profile names it as state.
   bool IsListed(std::string_view name) const;
 
+  bool IsRoutine(std::string_view path) const;
+
  private:
   const Profile& profile_;
   std::set<std::string, std::less<>> referenced_;

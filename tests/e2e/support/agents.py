@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -133,6 +134,20 @@ class Terminal:
 
     def press(self, *keys):
         self.box.run([*self.tmux, "send-keys", *keys]).ok()
+
+    def choose(self, text):
+        """Picks a line of a menu, which ignores keys for a moment after it appears."""
+        self.expect(text)
+
+        def is_selected():
+            if any("❯" in line and text in line for line in self.screen().splitlines()):
+                return True
+            self.press("Down")
+            time.sleep(0.5)
+
+        wait_until(is_selected, f"{text!r} to be selected")
+        time.sleep(0.5)
+        self.press("Enter")
 
     def submit(self, text):
         self.press("-l", text)

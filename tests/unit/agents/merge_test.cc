@@ -32,6 +32,16 @@ TEST(Merge, KeepsPreferencesAndHoldsCommands) {
                                       Key("permissions.deny")));
 }
 
+TEST(Merge, AKeyMayBeHarmlessOnlyForSomeValues) {
+  const auto held = [](const char* mode) {
+    return Merged(kClaude.settings[0], "", Json{{"permissions", {{"defaultMode", mode}}}}.dump(),
+                  "")
+        .held;
+  };
+  EXPECT_THAT(held("acceptEdits"), IsEmpty());
+  EXPECT_THAT(held("bypassPermissions"), ElementsAre(Key("permissions.defaultMode")));
+}
+
 TEST(Merge, KeepsWhatOthersChangedMeanwhile) {
   const Merge merge =
       Merged(kClaude.settings[0], R"({"model": "a", "permissions": {"allow": ["old", "gone"]}})",
