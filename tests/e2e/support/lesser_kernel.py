@@ -1,0 +1,23 @@
+"""lesser_kernel.py FEATURE[,FEATURE] COMMAND...: runs it as if the kernel lacked the features."""
+
+import ctypes
+import errno
+import os
+import sys
+
+CALLS = {
+    "landlock": ("landlock_create_ruleset", errno.ENOSYS),
+    "namespaces": ("unshare", errno.EPERM),
+    "mounts": ("move_mount", errno.EPERM),
+}
+ALLOW, FAIL_WITH = 0x7FFF0000, 0x00050000
+
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+context = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
+for feature in sys.argv[1].split(","):
+    name, error = CALLS[feature]
+    number = seccomp.seccomp_syscall_resolve_name(name.encode())
+    assert seccomp.seccomp_rule_add(context, FAIL_WITH | error, number, 0) == 0
+assert seccomp.seccomp_load(context) == 0
+os.execvp(sys.argv[2], sys.argv[2:])
