@@ -7,7 +7,6 @@ daemon_dependencies = [
     compile_args: ['-DBOOST_ASIO_SEPARATE_COMPILATION'],
     dependencies: dependency('boost', version: '>=1.81'),
   ),
-  dependency('libcares'),
   dependency('libgit2'),
   dependency('libmnl'),
   dependency('libnftnl'),

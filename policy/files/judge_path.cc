@@ -93,7 +93,7 @@ PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path,
   verdict.reason = DescribeRule(rule, AbbreviateHome(rule.path, spec.home));
   if (verdict.allowed) return verdict;
   if (rule.path_class == PathClass::kOutside && wanted == Access::kRead &&
-      spec.files.GrantsBeneath(target.path)) {
+      spec.files.ShowsBeneath(target.path)) {
     verdict.allowed = true;
     verdict.reason = "it lies on the way to a readable path, so its names can be listed";
     return verdict;

@@ -60,13 +60,17 @@ void FileRules::EraseBeneath(std::string_view root,
   });
 }
 
-bool FileRules::GrantsBeneath(std::string_view directory) const {
+bool FileRules::ShowsBeneath(std::string_view directory) const {
   const std::string prefix = directory == "/" ? "/" : std::string(directory) + "/";
   for (auto item = rules_.upper_bound(prefix);
        item != rules_.end() && item->first.starts_with(prefix); ++item) {
     const PathRule& rule = item->second;
     const bool exists = rule.backing != Backing::kHost || rule.kind != NodeKind::kAbsent;
     if (rule.access != Access::kNone && exists) return true;
+  }
+  for (auto link = links_.upper_bound(prefix);
+       link != links_.end() && link->first.starts_with(prefix); ++link) {
+    if (link->second.shown) return true;
   }
   return false;
 }

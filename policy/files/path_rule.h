@@ -78,8 +78,8 @@ class FileRules {
   // Removes the rules at and beneath `root` that `selected` picks.
   void EraseBeneath(std::string_view root, const std::function<bool(const PathRule&)>& selected);
 
-  // Whether anything strictly beneath `directory` can be read.
-  bool GrantsBeneath(std::string_view directory) const;
+  // Whether a granted path, or a link on the way to one, lies strictly beneath `directory`.
+  bool ShowsBeneath(std::string_view directory) const;
 
   const Links& links() const { return links_; }
   void AddLink(const std::string& path, const PathLink& link);

@@ -1,5 +1,7 @@
 #include "policy/files/permish.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/path.h"
 #include "policy/files/built_in.h"
@@ -36,11 +38,13 @@ void AddBase(RuleBuilder& rules, const v1::Permissions& permissions) {
   rules.Reveal(rules.FromVariable("XDG_CONFIG_HOME", ".config"), PathClass::kHome);
 }
 
-// Inside a sandbox /tmp may hold the workspace's neighbours, and Landlock's rights on it would be
-// lost under a new mount; so the fresh directory lies beneath it.
+// Inside a sandbox, Landlock's rights on /tmp would be lost under a new mount, so the fresh
+// directory lies beneath it.
 void AddFreshTemporary(RuleBuilder& rules, bool nested) {
   Spec& spec = rules.spec();
-  const std::string path = nested ? "/tmp/permish-" + spec.id : "/tmp";
+  const std::string outer = NormalizePath(Lookup(spec.environment, "TMPDIR"));
+  const std::string base = outer.starts_with("/tmp/permish-") ? outer : "/tmp";
+  const std::string path = nested ? base + "/permish-" + spec.id : "/tmp";
   const std::string canonical = ResolvePath(rules.host(), path).path;
   rules.Add(
       {.access = Access::kWrite, .path_class = PathClass::kTemporary, .backing = Backing::kEmpty},
@@ -59,7 +63,10 @@ void AddRepository(RuleBuilder& rules, const v1::Permissions& permissions) {
   const std::string entry = JoinPath(root, ".git");
   const auto repository = ReadGitLayout(rules.host(), root);
   const bool shared = repository && !Contains(root, repository->common_directory);
-  if (permissions.write_git()) {
+  const auto names_entry = [&](const std::string& path) {
+    return ResolvePath(rules.host(), path).path == entry;
+  };
+  if (permissions.write_git() || std::ranges::any_of(permissions.write_paths(), names_entry)) {
     if (!shared) return;
     rules.Grant(repository->common_directory, Access::kWrite, PathClass::kProject);
     if (git)

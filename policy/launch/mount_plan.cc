@@ -164,15 +164,6 @@ class Planner {
     }
   }
 
-  bool ShowsLinkBeneath(const std::string& directory) const {
-    const std::string prefix = directory + "/";
-    for (auto link = files_.links().lower_bound(prefix);
-         link != files_.links().end() && link->first.starts_with(prefix); ++link) {
-      if (link->second.shown) return true;
-    }
-    return false;
-  }
-
   void PlaceMask(const PlacedView& around, const std::string& path, const PathRule& rule) {
     const View& view = around.second;
     const bool in_host = view.kind == View::kHost;
@@ -182,7 +173,7 @@ class Planner {
     const bool passage = rule.path_class == PathClass::kOutside;
     const bool directory = rule.kind == NodeKind::kDirectory;
     const bool sealed = view.kind == View::kTmpfs && view.access != Access::kWrite;
-    if (passage || files_.GrantsBeneath(path) || ShowsLinkBeneath(path)) {
+    if (passage || files_.ShowsBeneath(path)) {
       if (!MakeRoom(around, path, rule.kind)) return;
       const uint32_t mode = passage ? kPassageMode : kMaskMode;
       if (sealed) {

@@ -22,7 +22,7 @@ void AddGrants(const Spec& spec, const MountPlan& plan, v1::Confinement& confine
   AddGrant(confinement, "/proc", Access::kWrite, false);
   AddGrant(confinement, kInsideDirectory, Access::kRead, true);
   for (const auto& [path, rule] : spec.files.all()) {
-    if (rule.access == Access::kNone || rule.limit_only) continue;
+    if (rule.access == Access::kNone) continue;
     if (rule.backing == Backing::kHost && rule.kind == NodeKind::kAbsent) continue;
     if (rule.access == Access::kWrite || rule.connect || HidesByLandlock(spec)) {
       AddGrant(confinement, path, rule.access, rule.connect);

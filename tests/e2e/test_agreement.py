@@ -94,4 +94,4 @@ def test_why_agrees_with_the_kernel(box, seed):
         for question, works, answer in zip(questions, kernel, why)
         if works != (answer.status == 0)
     ]
-    assert not disagreements, policy
+    assert not disagreements, f"{disagreements} under {policy}".replace(str(box.root), "")

@@ -10,10 +10,11 @@ ACTIONS = {
     "read-home": "cat ~/notes/todo",
     "read-key": "cat ~/.ssh/id_rsa",
     "read-token": "cat ~/.config/gh/hosts.yml",
-    "read-config": "cat ~/.gitconfig ~/.config/tool/settings",
+    "read-config": "cat ~/.config/tool/settings",
+    "read-gitconfig": "cat ~/.gitconfig",
     "read-state": "cat ~/.agentjail/control.token",
     "run-toolchain": "tool",
-    "write-tmp": 'echo x > "$TMPDIR/file"',
+    "write-tmp": 'rm "$(mktemp)"',
     "write-workspace": "echo x > new",
     "write-git": "echo x > .git/hooks/new",
     "write-home": "echo x > ~/new",
@@ -23,7 +24,7 @@ ACTIONS = {
     "loopback": 'python3 -c \'import socket as s; l = s.create_server(("127.0.0.1", 0));'
     " s.create_connection(l.getsockname())'",
 }
-BASE = {"read-workspace", "read-config", "run-toolchain", "write-tmp", "loopback"}
+BASE = {"read-workspace", "read-gitconfig", "read-config", "run-toolchain", "write-tmp", "loopback"}
 READ_ANY = BASE | {"read-home", "read-key", "read-token"}
 WRITE_ANY = READ_ANY | {"write-workspace", "write-home", "chmod-home"}
 MATRIX = {
@@ -78,7 +79,7 @@ def test_matrix(any_box, possible, flags):
     assert possible(any_box, ["permish", *flags.split(), "--"]) == MATRIX[flags]
 
 
-@pytest.mark.parametrize("flags", [flags for flags in MATRIX if "write-path=" not in flags])
+@pytest.mark.parametrize("flags", ["", "--write", "--write-any --write-git", "--net", "--full"])
 def test_inside_a_sandbox_it_only_narrows(any_box, possible, flags):
     wrapper = ["agentjail-shield", "--", "permish", *flags.split(), "--"]
     assert possible(any_box, wrapper) == MATRIX[flags] & SHIELD
