@@ -6,7 +6,8 @@ import io
 import json
 import sqlite3
 
-from support.control import FORCE_PUSH, ctl_json, hook_script
+from support import machine
+from support.control import FORCE_PUSH, LiveSandbox, ctl_json, hook_script
 
 
 def subjects(box, *args):
@@ -92,3 +93,23 @@ def test_a_corrupt_log_is_set_aside_and_work_goes_on(box):
     assert aside.read_text() == "not a database " * 500
     assert aside.name in box.ctl("status").ok()
     assert subjects(box, "audit", "--kind", "hook") == ["ls"]
+
+
+def test_on_a_full_disk_nothing_happens_unrecorded(box, needs_root):
+    state = box.mkdir("~/.agentjail")
+    options = f"size=2m,mode=700,uid={box.user.pw_uid}"
+    machine.admin("mount", "-t", "tmpfs", "-o", options, "tmpfs", state)
+    try:
+        live = LiveSandbox(box)
+        assert not live.hook_denies("echo before")
+        assert box.sh("cat /dev/zero > ~/.agentjail/filler").status != 0
+        assert live.hook_denies("echo during")
+        assert "free space" in box.ctl("status").ok()
+        assert box.ctl("allow", "port", "5432").status == 1
+        (state / "filler").unlink()
+        assert not live.hook_denies("echo after")
+        assert subjects(box, "audit", "--kind", "hook") == ["echo before", "echo after"]
+        box.ctl("audit", "verify").ok()
+    finally:
+        box.ctl("daemon", "stop")
+        machine.admin("umount", "--lazy", state)
