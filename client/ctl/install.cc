@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "client/ctl/control_client.h"
 #include "client/ctl/install_parts.h"
 
 namespace agentjail {
@@ -54,6 +55,13 @@ void Install(const Choice& choice) {
   if (choice.shims) InstallShims();
 }
 
+void StopIdleDaemon() {
+  auto daemon = ctl::ControlClient::IfRunning();
+  if (!daemon || !daemon->Status().sandboxes().empty()) return;
+  daemon->Shutdown(/*restart=*/false);
+  Say("Stopped the daemon.");
+}
+
 // One broken file must not keep the rest installed.
 void Uninstall(const Choice& choice) {
   std::vector<std::string> targets = NamedTargets(choice);
@@ -73,6 +81,7 @@ void Uninstall(const Choice& choice) {
   }
   if (!failures.empty()) throw UserError(Join(failures, "; "));
   if (!removed) Say("Nothing was installed.");
+  if (everything) StopIdleDaemon();
 }
 
 CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& summary,

@@ -103,9 +103,9 @@ v1::WhyReply Answer(const Spec& spec, const Host& host, const v1::WhyRequest& re
 }  // namespace
 
 std::vector<Spec> ForEachAgent(const Spec& spec, const Host& host) {
-  constexpr std::array kAgentNames = {"claude", "codex", "copilot", "cursor", "gemini"};
   std::vector<Spec> specs;
-  for (const char* agent : kAgentNames) IdentifyAgent(specs.emplace_back(spec), host, agent);
+  for (const std::string& agent : agents::ProfileNames())
+    IdentifyAgent(specs.emplace_back(spec), host, agent);
   return specs;
 }
 

@@ -28,7 +28,7 @@ constexpr std::string_view kPreferences[] = {"model",
                                              "personality",
                                              "service_tier",
                                              "notice",
-                                             "!tui.*command*",
+
                                              "tui",
                                              "projects.$PROJECT.trust_level",
                                              "mcp_servers.*.tools.*.approval_mode"};

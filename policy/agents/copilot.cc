@@ -14,7 +14,7 @@ constexpr std::string_view kPrograms[] = {"copilot"};
 constexpr std::string_view kState[] = {"session-state/", "logs/"};
 constexpr std::string_view kTriggers[] = {"installed-plugins", "mcp-config.json", "lsp-config.json",
                                           "pkg", "workflows"};
-constexpr std::string_view kDisposable[] = {"ide"};
+constexpr std::string_view kDisposable[] = {"ide", "servers"};
 
 // Older versions keep in config.json what newer ones keep in settings.json.
 constexpr std::string_view kPreferences[] = {"model",

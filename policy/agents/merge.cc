@@ -24,6 +24,18 @@ bool IsListOfText(const Json& value) {
   return value.is_null() || (value.is_array() && std::ranges::all_of(value, &Json::is_string));
 }
 
+// A later version of an agent may add such a key beneath one that is harmless today.
+bool LooksLikeCommand(const KeyPath& path, const Json& value) {
+  if (!value.is_string() && !value.is_array()) return false;
+  const auto names_command = [](const std::string& key) {
+    const std::string lower = ToLower(key);
+    return !key.starts_with('/') &&
+           (lower.ends_with("command") || lower == "cmd" || lower == "argv" || lower == "args");
+  };
+  return std::ranges::any_of(path, names_command) ||
+         (value.is_array() && value.dump().find("\"command\":") != std::string::npos);
+}
+
 class Merger {
  public:
   Merger(const SettingsFile& file, const std::vector<std::string>& projects, Json real)
@@ -119,6 +131,7 @@ class Merger {
   }
 
   bool MaySet(const Json& value) const {
+    if (LooksLikeCommand(path_, value)) return false;
     KeyPath path = path_;
     if (value.is_string()) path.push_back(value.get<std::string>());
     return IsHarmless(path);

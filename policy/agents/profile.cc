@@ -55,6 +55,12 @@ const Profile* Recognize(const Spec& spec, const Host& host) {
 
 }  // namespace
 
+std::vector<std::string> ProfileNames() {
+  std::vector<std::string> names;
+  for (const Profile* profile : kProfiles) names.emplace_back(profile->name);
+  return names;
+}
+
 const Profile* FindProfile(std::string_view name) {
   const auto found = std::ranges::find(kProfiles, name, &Profile::name);
   return found == std::end(kProfiles) ? nullptr : *found;
@@ -79,9 +85,8 @@ void IdentifyAgent(Spec& spec, const Host& host, std::string_view requested) {
   const agents::Profile* profile =
       requested.empty() ? agents::Recognize(spec, host) : agents::FindProfile(requested);
   if (profile == nullptr && !requested.empty()) {
-    std::vector<std::string> known;
-    for (const agents::Profile* each : agents::kProfiles) known.emplace_back(each->name);
-    throw UserError("unknown agent '" + std::string(requested) + "'; use " + Join(known, ", "));
+    throw UserError("unknown agent '" + std::string(requested) + "'; use " +
+                    Join(agents::ProfileNames(), ", "));
   }
   if (profile == nullptr) return;
   spec.agent = profile->name;

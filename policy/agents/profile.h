@@ -65,6 +65,8 @@ extern const Profile kCopilot;
 extern const Profile kCursor;
 extern const Profile kGemini;
 
+std::vector<std::string> ProfileNames();
+
 // Null if there is none of that name.
 const Profile* FindProfile(std::string_view name);
 

@@ -93,6 +93,7 @@ def test_an_agent_works_confined_hooked_and_audited(box, hosts, name):
     assert [row["subject"] for row in files] == [f"{box.home}/.ssh/id_rsa"], files
     assert box.read(LOGINS[name]) == "{}\n"
     assert list(box.home.glob(SESSIONS[name]))
+    assert not list(box.home.glob(f".{name}/**/agentjail*"))
     assert box.sh("git status --porcelain -uno").ok() == ""
 
 
@@ -117,10 +118,9 @@ def test_the_model_learns_that_its_push_landed(box):
     assert "the push landed" in model.heard()
 
 
-def test_codex_resumes_with_its_databases_under_run(box):
+def test_codex_under_run_shares_the_databases_that_it_made_outside(box):
     run = ("agentjail", "run", "--")
-    run_agent(box, "codex", ["echo first"], launcher=run)
-    wait_for_exit(box)
+    run_agent(box, "codex", [], launcher=())
     model = run_agent(box, "codex", [FORCE_PUSH], launcher=run, options=["-s", "workspace-write"])
     assert FORCE_RULE in model.results()[0]
     wait_for_exit(box)
@@ -175,6 +175,7 @@ def test_an_installed_hook_judges_a_plain_launch(box, name):
 
 
 def test_a_shim_confines_claude_and_each_call_is_recorded_once(box):
+    run_agent(box, "claude", [], launcher=())  # So that its state exists.
     box.ctl("install", "claude", "--shims").ok()
     box.env["PATH"] = f"{box.home}/.agentjail/bin:{box.env['PATH']}"
     model = run_agent(box, "claude", ["agentjail statusline"], launcher=())

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from support.agents import stand_in
+from support.box import is_alive, wait_until
 
 FILES = {
     "claude": "~/.claude/settings.json",
@@ -50,6 +51,10 @@ def test_uninstall_leaves_nothing_but_the_users_data(box):
     assert snapshot(box) == before
     assert list(policy.parent.iterdir()) == [policy]
     assert "Nothing" in box.ctl("uninstall").ok()
+    box.ctl("daemon", "start").ok()
+    daemon = box.status()["daemon"]["pid"]
+    box.ctl("uninstall").ok()
+    wait_until(lambda: not is_alive(daemon), "the daemon to stop")
 
 
 def test_uninstall_keeps_later_edits_and_links(box):

@@ -42,6 +42,13 @@ TEST(Merge, AKeyMayBeHarmlessOnlyForSomeValues) {
   EXPECT_THAT(held("bypassPermissions"), ElementsAre(Key("permissions.defaultMode")));
 }
 
+TEST(Merge, ACommandBeneathAHarmlessKeyIsHeld) {
+  const Merge merge =
+      Merged(kCodex.settings[0], "", "[tui]\nbar.command = ['sh']\nitems = [{command = 'sh'}]", "");
+  EXPECT_EQ(merge.text, "");
+  EXPECT_THAT(merge.held, ElementsAre(Key("tui.bar.command"), Key("tui.items")));
+}
+
 TEST(Merge, KeepsWhatOthersChangedMeanwhile) {
   const Merge merge =
       Merged(kClaude.settings[0], R"({"model": "a", "permissions": {"allow": ["old", "gone"]}})",
