@@ -25,6 +25,14 @@ add_project_arguments(
   language: 'cpp',
 )
 
+if get_option('unity') == 'on'
+  # g++ takes the sources of a unity build for headers.
+  add_project_arguments(
+    meson.get_compiler('cpp').get_supported_arguments('-Wno-subobject-linkage'),
+    language: 'cpp',
+  )
+endif
+
 root = include_directories('.')
 threads = dependency('threads')
 json = dependency('nlohmann_json')

@@ -28,14 +28,11 @@ constexpr Cache kCaches[] = {
     {"go", "GOPATH", "go", "pkg"},
     {"maven", "", ".m2", "", {"toolchains.xml"}},
     {"gradle", "GRADLE_USER_HOME", ".gradle", "", {"init.d", "jdks"}},
-    // Chromium does not start without these two.
-    {"nss", "", ".pki"},
-    {"chromium", "XDG_CONFIG_HOME", ".config", "chromium"},
+    {"nss", "", ".pki"},  // Chromium's.
 };
 
 // Redirected only where the tool has been used, or the variable is set: each costs a mount.
 constexpr Cache kOccasionalCaches[] = {
-    {"chrome", "XDG_CONFIG_HOME", ".config", "google-chrome"},
     {"pnpm", "PNPM_HOME", ".local/share/pnpm", "store"},
     {"yarn", "", ".yarn", "berry"},
     {"bun", "BUN_INSTALL", ".bun", "install/cache"},

@@ -50,6 +50,11 @@ void SetSandboxVariables(Spec& spec, const Host& host) {
   environment["AGENTJAIL_SHIELDED"] = "1";
   environment["AGENTJAIL_SESSION"] = spec.id;
 
+  // Chromium and Chrome do not start unless they can write there, and ~/.config is hidden.
+  const std::string_view cache = Lookup(environment, "XDG_CACHE_HOME");
+  environment["CHROME_CONFIG_HOME"] = JoinPath(
+      cache.starts_with('/') ? std::string(cache) : JoinPath(spec.home, ".cache"), "chrome-config");
+
   const std::string_view given = Lookup(environment, "TMPDIR");
   const ResolvedPath temporary = ResolvePath(host, given);
   const PathRule& rule = spec.files.Governing(temporary.path);

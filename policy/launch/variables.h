@@ -9,7 +9,7 @@ namespace agentjail {
 // would fail `git switch`. Call before ResolveFiles.
 void SpareGitConfig(Spec& spec, const Host& host);
 
-// Names the sandbox in its environment, and points TMPDIR at a place that it can write.
+// Names the sandbox in its environment, and points TMPDIR and the like at places that it can write.
 void SetSandboxVariables(Spec& spec, const Host& host);
 
 }  // namespace agentjail
