@@ -6,10 +6,14 @@ import socket
 import struct
 import subprocess
 import threading
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from .box import python, wait_until
-from .hosts import PUBLIC
+from .box import Box, python, wait_until
+from .hosts import Hosts
+
+Handler = Callable[[socket.socket], object]
 
 NGINX = """
 daemon off; master_process off; pid {root}/nginx.pid; error_log {root}/error.log;
@@ -49,7 +53,7 @@ def make_certificates(directory: Path) -> Path:
 class Site:
     """nginx on every test host, on ports 80, 8080 and 443."""
 
-    def __init__(self, hosts, root: Path, certificates: Path):
+    def __init__(self, hosts: Hosts, root: Path, certificates: Path):
         self.root = root
         self.www = root / "www"
         self.ca = certificates / "ca.pem"
@@ -62,14 +66,14 @@ class Site:
         return (self.root / "access.log").read_text().splitlines()
 
 
-def serve(listener: socket.socket, handler) -> None:
+def serve(listener: socket.socket, handler: Handler) -> None:
     """Runs `handler` for each connection, on a thread of its own."""
 
-    def attend(peer):
+    def attend(peer: socket.socket) -> None:
         with peer, contextlib.suppress(OSError):
             handler(peer)
 
-    def accept():
+    def accept() -> None:
         with contextlib.suppress(OSError):
             while True:
                 threading.Thread(target=attend, args=(listener.accept()[0],), daemon=True).start()
@@ -78,7 +82,7 @@ def serve(listener: socket.socket, handler) -> None:
 
 
 @contextlib.contextmanager
-def serving(listener: socket.socket, handler):
+def serving(listener: socket.socket, handler: Handler) -> Iterator[int]:
     """As `serve`, and frees the port afterwards, which a close alone does not."""
     serve(listener, handler)
     try:
@@ -113,15 +117,15 @@ def on_loopback(port: int = 0, address: str = "127.0.0.1") -> socket.socket:
     return socket.create_server((address, port), family=family)
 
 
-def network_policy(box, **settings) -> None:
+def network_policy(box: Box, **settings: object) -> None:
     box.policy(json.dumps({"network": settings}))
 
 
-def shielded(argv, *flags: str) -> list:
+def shielded(argv: Sequence[str], *flags: str) -> list[str]:
     return ["agentjail-shield", *flags, "--", *argv]
 
 
-def wait_for_row(box, **fields):
+def wait_for_row(box: Box, **fields: object) -> Any:
     return wait_until(lambda: box.audit(kind="net", **fields), f"an audit row with {fields}")[0]
 
 
@@ -136,23 +140,19 @@ class Session:
             print(json.dumps(done.stdout if done.returncode == 0 else None))
     """
 
-    def __init__(self, box, *flags: str):
-        self.process = box.spawn(shielded(python(self.SERVER), *flags))
+    def __init__(self, box: Box):
+        self.process = box.spawn(shielded(python(self.SERVER)))
         assert self.run("echo up") == "up\n"
 
     def run(self, line: str) -> str | None:
         """The output, or None if the line failed."""
+        assert self.process.stdin and self.process.stdout
         self.process.stdin.write(line + "\n")
         self.process.stdin.flush()
-        return json.loads(self.process.stdout.readline() or self.process.stderr.read())
+        answer = self.process.stdout.readline()
+        assert answer, self.process.communicate()
+        output: str | None = json.loads(answer)
+        return output
 
     def get(self, url: str) -> str | None:
         return self.run(f"curl -fsg -m 20 {url}")
-
-    def end(self) -> None:
-        self.process.stdin.close()
-        self.process.wait()
-
-
-def public_name(hosts, label: str = "api") -> str:
-    return hosts.name(f"{label}.example.test", PUBLIC)
