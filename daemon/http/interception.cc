@@ -23,10 +23,14 @@ namespace {
 using Protocols = std::vector<std::string>;
 
 constexpr std::chrono::minutes kLoginLifetime(1);
-constexpr std::chrono::seconds kMissingLoginLifetime(2);
+constexpr std::chrono::seconds kMissingLoginLifetime(10);
 
 bool IsHttpProtocol(const std::string& name) {
   return name == "h2" || name == "http/1.1" || name == "http/1.0";
+}
+
+bool IsStale(const Credential& credential) {
+  return std::chrono::steady_clock::now() >= credential.stale_at;
 }
 
 class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<HttpInterceptor> {
@@ -118,13 +122,28 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
     }
   }
 
+  // A sandbox has one thread at a time for work that blocks, however many connections it opens.
+  awaitable<void> RunErrand(Connection& connection, std::function<void()> work) {
+    errand_running_ = true;
+    std::exception_ptr error;
+    try {
+      co_await connection.RunOffThread(work);
+    } catch (const std::exception&) {
+      error = std::current_exception();
+    }
+    errand_running_ = false;
+    for (const auto& waiting : connections_) waiting->Notify();
+    if (error) std::rethrow_exception(error);
+  }
+
   awaitable<void> LoadRoots(Connection& connection) {
+    while (!verifying_ && errand_running_) co_await connection.Changed();
     if (verifying_) co_return;
     const auto made = std::make_shared<std::shared_ptr<SSL_CTX>>();
     const std::function<void()> work = [made, roots = plan_.roots] {
       *made = VerifyingContext(*roots);
     };
-    co_await connection.RunOffThread(work);
+    co_await RunErrand(connection, work);
     verifying_ = *made;
   }
 
@@ -149,13 +168,14 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
   awaitable<void> FetchLogins(Connection& connection) {
     for (Credential& credential : traffic_.credentials) {
       if (!credential.fetch || !IsFor(credential, connection.route.peer)) continue;
-      if (std::chrono::steady_clock::now() < credential.stale_at) continue;
+      while (IsStale(credential) && errand_running_) co_await connection.Changed();
+      if (!IsStale(credential)) continue;
       const auto login = std::make_shared<Login>();
       const std::function<void()> work = [login, fetch = credential.fetch, spec = traffic_.spec] {
         *login = fetch(*spec);
       };
       try {
-        co_await connection.RunOffThread(work);
+        co_await RunErrand(connection, work);
         credential.login = *login;
         credential.stale_at = std::chrono::steady_clock::now() + kLoginLifetime;
       } catch (const std::exception& error) {
@@ -278,6 +298,7 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
   std::shared_ptr<SSL_CTX> verifying_;
   Browser browser_;
   std::set<std::shared_ptr<Connection>> connections_;
+  bool errand_running_ = false;
   bool closed_ = false;
 };
 

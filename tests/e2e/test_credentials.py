@@ -188,6 +188,30 @@ def test_pip_downloads_from_a_private_index(box, web, place):
     assert box.path("cart-1.0-py3-none-any.whl").exists()
 
 
+def test_maven_resolves_from_a_private_mirror(box, web):
+    web.policy(box)
+    box.write(
+        "~/.m2/settings.xml",
+        "<settings><mirrors><mirror><id>corp</id><url>https://shop.test/maven</url>"
+        "<mirrorOf>*</mirrorOf></mirror></mirrors><servers><server><id>corp</id>"
+        f"<username>dev</username><password>{TOKEN}</password></server></servers></settings>",
+    )
+    box.write(
+        "pom.xml",
+        "<project><modelVersion>4.0.0</modelVersion><artifactId>shop</artifactId><parent>"
+        "<groupId>acme</groupId><artifactId>base</artifactId><version>1</version></parent>"
+        "</project>",
+    )
+    script = "MAVEN_OPTS=-Duser.home=$HOME mvn -B validate"  # Java takes HOME from /etc/passwd.
+    assert "BUILD SUCCESS" in assert_kept_outside(box, script)
+
+
+def test_cargo_finds_a_placeholder_beside_its_settings(box):
+    box.write("~/.cargo/config.toml", '[registries.corp]\nindex = "sparse+https://shop.test/"\n')
+    box.write("~/.cargo/credentials.toml", f'[registries.corp]\ntoken = "{TOKEN}"\n')
+    assert "placeholder" in assert_kept_outside(box, "cat ${CARGO_HOME:-~/.cargo}/credentials.toml")
+
+
 @pytest.fixture
 def login_account(box, needs_root):
     """ssh and sshd take HOME and the shell from the run's own copy of /etc/passwd."""

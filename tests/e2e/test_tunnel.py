@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from support import machine
-from support.box import bash, python
+from support.box import bash, python, wait_until
 from support.web import TOKEN, recorded, shielded
 
 pytest_plugins = ["support.web"]
@@ -101,6 +101,53 @@ def test_many_requests_outlast_the_servers_connections(box, tunnel, version):
     assert output == "hello" * 50
     rows = box.audit(subject="GET shop.test:8443/index.html")
     assert sum(row["details"].get("status") == 200 for row in rows) == 50
+
+
+def test_http2_streams_are_independent(box, web, tunnel):
+    (web.root / "www/large").write_bytes(bytes(40 << 20))
+    script = """
+        const session = require("http2").connect("https://shop.test:8443");
+        const get = (path) => session.request({ ":path": path }).on("error", () => {});
+        const text = async (stream) => (await stream.toArray()).join("");
+        const head = (stream) => new Promise((done) => stream.on("response", done));
+        (async () => {
+          const stalled = get("/large");
+          await head(stalled);
+          for (let i = 0; i < 10; i++) {
+            const cancelled = get("/large");
+            await head(cancelled);
+            await new Promise((done) => setTimeout(done, 30));
+            cancelled.close(8);
+          }
+          console.log(await text(get("/index.html")), (await text(stalled)).length);
+          session.destroy();
+        })();
+    """
+    assert tunnel(["node", "-e", script]).ok() == f"hello {40 << 20}\n"
+    assert len(box.audit(reason="the client ended the stream: CANCEL")) == 10
+
+
+def test_a_policy_change_reaches_a_running_sandbox(box, web):
+    web.policy(box)
+    script = (
+        "while read; do curl -sS -o /dev/null -w '%{http_code}\\n' -d x https://shop.test; done"
+    )
+    sandbox = box.start_shield(script, flags=["--tunnel"])
+
+    def post():
+        print(file=sandbox.stdin, flush=True)
+        return sandbox.stdout.readline()
+
+    assert post() == "200\n"
+    web.policy(box, "rules: [{host: shop.test, methods: [GET]}]")
+    wait_until(lambda: post() == "403\n", "the new rule")
+
+
+def test_it_works_through_netproxy(box, web):
+    web.policy(box)
+    script = "curl -fsS http://shop.test/a https://shop.test/b"
+    assert box.shield(script, flags=["--tunnel", "--netproxy"]).ok() == "hellohello"
+    assert recorded(box, subject="GET shop.test/a") and recorded(box, subject="GET shop.test/b")
 
 
 def test_plain_http_is_recorded_decompressed_and_redacted(box, tunnel):
@@ -302,5 +349,7 @@ def test_a_company_ca_comes_from_the_policy_or_the_launch(box, web):
     assert "network.ca_file" in box.shield("curl https://shop.test/", flags=["--tunnel"]).ok()
     company = {"NODE_EXTRA_CA_CERTS": str(web.ca)}
     assert box.shield(fetch, flags=["--tunnel"], env=company).ok() == "hello"
+    box.write("~/.npmrc", f"cafile={web.ca}\n")
+    assert box.shield(fetch, flags=["--tunnel"]).ok() == "hello"
     web.policy(box)
     assert box.shield(fetch).ok() == "hello"

@@ -1,4 +1,6 @@
-// Sources: daemon/http/relay/http1_parser.cc daemon/http/message.cc policy/network/host_pattern.cc policy/network/address.cc base/text.cc
+// Sources: daemon/http/relay/http1_parser.cc daemon/http/message.cc policy/network/host_pattern.cc
+// policy/network/address.cc base/text.cc
+//
 // What the relay writes must parse as the one message that it read, or a server could find a
 // second request inside the first.
 #include <cstdint>
@@ -31,9 +33,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   agentjail::ParseUrl(input);
   agentjail::PercentDecode(input);
   agentjail::DecodeBase64(input);
-  for (const auto& [kind, start] : {std::pair(Kind::kRequest, ""),
-                                    {Kind::kRequest, "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n"},
-                                    {Kind::kResponse, "HTTP/1.1 200"}}) {
+  for (const auto& [kind, start] :
+       {std::pair(Kind::kRequest, ""),
+        {Kind::kRequest, "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n"},
+        {Kind::kResponse, "HTTP/1.1 200"}}) {
     std::string passed;
     try {
       passed = agentjail::PassOn(kind, start + std::string(input));

@@ -23,6 +23,8 @@ class RegistrySettings {
     const Environment& variables = spec_.launch_environment;
     Rewrite(Moved({"NPM_CONFIG_USERCONFIG", "npm_config_userconfig"}, ".npmrc"),
             [&](const std::string& text) { return BrokerNpmrc(text, variables, credentials_); });
+    Rewrite(spec_.home + "/.yarnrc.yml",
+            [&](const std::string& text) { return BrokerYarn(text, variables, credentials_); });
     Rewrite(spec_.home + "/.m2/settings.xml",
             [&](const std::string& text) { return BrokerMaven(text, variables, credentials_); });
     const std::string cargo = Moved({"CARGO_HOME"}, ".cargo");

@@ -11,34 +11,6 @@
 namespace agentjail {
 namespace {
 
-// Returns the placeholder. It serves downloads only: publishing needs a binding of its own.
-std::string AddRegistry(const Url& server, std::string secret,
-                        std::vector<Credential>& credentials) {
-  const std::string name = FormatHostPort(server.host, server.port);
-  credentials.push_back({.origin = Credential::Origin::kRegistry,
-                         .name = "your registry login for " + server.host,
-                         .placeholder = MakePlaceholder("registry " + name + " " +
-                                                        std::to_string(credentials.size())),
-                         .login = {.secret = std::move(secret)},
-                         .hosts = {{.host = server.host, .port = server.port}},
-                         .methods = {"GET", "HEAD"},
-                         .plain_http = !server.tls});
-  return credentials.back().placeholder;
-}
-
-std::string ExpandVariables(std::string_view text, std::string_view opening,
-                            const Environment& variables) {
-  std::string expanded;
-  for (size_t at = text.find(opening); at != text.npos; at = text.find(opening)) {
-    const size_t end = text.find('}', at);
-    if (end == text.npos) break;
-    const std::string_view name = text.substr(0, end).substr(at + opening.size());
-    expanded.append(text.substr(0, at)).append(Lookup(variables, name.substr(0, name.find('?'))));
-    text.remove_prefix(end + 1);
-  }
-  return expanded.append(text);
-}
-
 std::string_view Unquote(std::string_view value) {
   value = Trim(value);
   if (value.starts_with('"') || value.starts_with('\'')) {
@@ -85,63 +57,6 @@ std::optional<std::string> BrokerNpmValue(std::string_view setting, const std::s
                       AddRegistry(server, decoded->substr(start), credentials));
 }
 
-// The text between <name> and </name>, for each such element.
-std::vector<std::string_view> Elements(std::string_view xml, const std::string& name) {
-  std::vector<std::string_view> found;
-  const std::string opening = "<" + name + ">";
-  for (size_t at = xml.find(opening); at != xml.npos; at = xml.find(opening)) {
-    xml.remove_prefix(at + opening.size());
-    found.push_back(xml.substr(0, xml.find("</" + name + ">")));
-    xml.remove_prefix(found.back().size());
-  }
-  return found;
-}
-
-std::string_view Element(std::string_view xml, const std::string& name) {
-  const auto found = Elements(xml, name);
-  return found.empty() ? "" : Trim(found[0]);
-}
-
-std::string WithoutSpans(std::string_view text, std::string_view opening,
-                         std::string_view closing) {
-  std::string kept;
-  for (size_t at = text.find(opening); at != text.npos; at = text.find(opening)) {
-    kept += text.substr(0, at);
-    const size_t end = text.find(closing, at);
-    text.remove_prefix(end == text.npos ? text.size() : end + closing.size());
-  }
-  return kept.append(text);
-}
-
-std::string XmlText(std::string_view text, const Environment& variables) {
-  if (text.starts_with("<![CDATA[") && text.ends_with("]]>")) {
-    return std::string(text.substr(9, text.size() - 12));
-  }
-  std::string plain(text);
-  for (const auto& [entity, character] :
-       {std::pair("&lt;", "<"), {"&gt;", ">"}, {"&quot;", "\""}, {"&apos;", "'"}, {"&amp;", "&"}}) {
-    ReplaceEach(plain, entity, character);
-  }
-  return ExpandVariables(plain, "${env.", variables);
-}
-
-// Empties each element whose name or text says that it is a secret, such as a property.
-std::string WithoutSecretElements(std::string_view xml) {
-  std::string kept;
-  for (size_t open = xml.find('<'); open != xml.npos; open = xml.find('<')) {
-    const size_t close = xml.find('>', open);
-    if (close == xml.npos) break;
-    const std::string_view name = xml.substr(open + 1, close - open - 1);
-    kept += xml.substr(0, close + 1);
-    xml.remove_prefix(close + 1);
-    const std::string_view text = xml.substr(0, xml.find('<'));
-    if (!name.starts_with('/') && (NamesSecret(name) || HoldsSecret(text))) {
-      xml.remove_prefix(std::min(xml.find("</"), xml.size()));
-    }
-  }
-  return kept.append(xml);
-}
-
 // "section.key" to value, for the plain lines of a TOML file.
 std::map<std::string, std::string> TomlValues(std::string_view text) {
   std::map<std::string, std::string> values;
@@ -164,6 +79,34 @@ std::map<std::string, std::string> TomlValues(std::string_view text) {
 }
 
 }  // namespace
+
+std::string AddRegistry(const Url& server, std::string secret,
+                        std::vector<Credential>& credentials) {
+  const std::string name = FormatHostPort(server.host, server.port);
+  credentials.push_back({.origin = Credential::Origin::kRegistry,
+                         .name = "your registry login for " + server.host,
+                         .placeholder = MakePlaceholder("registry " + name + " " +
+                                                        std::to_string(credentials.size())),
+                         .login = {.secret = std::move(secret)},
+                         .hosts = {{.host = server.host, .port = server.port}},
+                         .methods = {"GET", "HEAD"},
+                         .plain_http = !server.tls});
+  return credentials.back().placeholder;
+}
+
+std::string ExpandVariables(std::string_view text, std::string_view opening,
+                            const Environment& variables) {
+  std::string expanded;
+  for (size_t at = text.find(opening); at != text.npos; at = text.find(opening)) {
+    const size_t end = text.find('}', at);
+    if (end == text.npos) break;
+    const std::string_view name = text.substr(0, end).substr(at + opening.size());
+    expanded.append(text.substr(0, at))
+        .append(Lookup(variables, name.substr(0, name.find_first_of("?:-"))));
+    text.remove_prefix(end + 1);
+  }
+  return expanded.append(text);
+}
 
 std::string BrokerUrls(std::string_view text, std::vector<Credential>& credentials,
                        std::vector<Url>& servers) {
@@ -223,9 +166,8 @@ std::string BrokerNpmrc(std::string_view text, const Environment& variables,
       }
     } else if (setting.ends_with("registry") && url) {
       kept += key + "=" + BrokerUrl(value, *url, credentials) + "\n";
-    } else if (setting.ends_with("proxy") || setting == "cafile" || setting.starts_with("ca[") ||
-               setting == "ca" || setting == "key" || setting == "otp") {
-      continue;  // The relay uses the proxy, and a `cafile` would displace the sandbox's roots.
+    } else if (setting.ends_with("proxy") || setting == "key" || setting == "otp") {
+      continue;  // The relay uses the proxy.
     } else if ((!NamesSecret(setting) || IsHarmlessValue(value)) && !HoldsSecret(written)) {
       kept.append(written).append("\n");
     }
@@ -266,35 +208,6 @@ std::string BrokerNetrc(std::string_view text, const std::vector<Url>& servers,
     credentials.back().login.user = login.user;  // Which may itself be the token.
   }
   return kept;
-}
-
-std::string BrokerMaven(std::string_view text, const Environment& variables,
-                        std::vector<Credential>& credentials) {
-  const std::string xml = WithoutSpans(text, "<!--", "-->");
-  std::map<std::string_view, Url> places;
-  for (const char* kind : {"repository", "pluginRepository", "mirror"}) {
-    for (const std::string_view place : Elements(xml, kind)) {
-      if (auto url = ParseUrl(XmlText(Element(place, "url"), variables))) {
-        places[Element(place, "id")] = *url;
-      }
-    }
-  }
-  std::string servers;
-  for (const std::string_view server : Elements(xml, "server")) {
-    const auto place = places.find(Element(server, "id"));
-    const std::string password = XmlText(Element(server, "password"), variables);
-    // Braces mark a password that only Maven's master password can decrypt.
-    if (place == places.end() || password.empty() || password.starts_with('{')) continue;
-    servers += "<server><id>" + std::string(place->first) + "</id><username>agentjail</username>" +
-               "<password>" + AddRegistry(place->second, password, credentials) +
-               "</password></server>";
-    credentials.back().login.user = XmlText(Element(server, "username"), variables);
-  }
-  std::string kept = WithoutSecretElements(
-      WithoutSpans(WithoutSpans(xml, "<servers", "</servers>"), "<proxies>", "</proxies>"));
-  const size_t end = kept.rfind("</settings>");
-  if (end == kept.npos) return "<settings/>\n";
-  return kept.insert(end, "<servers>" + servers + "</servers>\n");
 }
 
 std::string BrokerCargo(std::string_view text, std::string_view config,

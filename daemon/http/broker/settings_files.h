@@ -12,9 +12,21 @@
 // other is left out, as are comments, where old secrets linger.
 namespace agentjail {
 
+// Returns the placeholder. It serves downloads only: publishing needs a binding of its own.
+std::string AddRegistry(const Url& server, std::string secret,
+                        std::vector<Credential>& credentials);
+
+// Replaces each `opening`NAME} with the variable's value.
+std::string ExpandVariables(std::string_view text, std::string_view opening,
+                            const Environment& variables);
+
 // `variables` expands ${NAME}.
 std::string BrokerNpmrc(std::string_view text, const Environment& variables,
                         std::vector<Credential>& credentials);
+
+// The .yarnrc.yml of Yarn 2 and later. One that does not parse comes out empty.
+std::string BrokerYarn(const std::string& text, const Environment& variables,
+                       std::vector<Credential>& credentials);
 
 // For text that holds index URLs with logins: pip.conf, uv.toml, or a variable's value.
 // `servers` gets every URL.

@@ -25,14 +25,14 @@ awaitable<void> AwaitCancel(boost::asio::steady_timer& timer) {
   co_await timer.async_wait(boost::asio::redirect_error(boost::asio::use_awaitable, ignored));
 }
 
+}  // namespace
+
 // Shared with a thread that may outlive the event loop, so it holds nothing of the loop's.
-struct Errand {
+struct Connection::Errand {
   UniqueFd signal{Check(eventfd(0, EFD_CLOEXEC), "eventfd")};
   std::exception_ptr error;
   std::atomic<bool> done = false;
 };
-
-}  // namespace
 
 Connection::Connection(boost::asio::ip::tcp::socket socket)
     : client(std::move(socket)),

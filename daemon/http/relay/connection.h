@@ -49,6 +49,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Route route;
 
  private:
+  struct Errand;
+
   boost::asio::steady_timer changed_;
   bool closed_ = false;
 };

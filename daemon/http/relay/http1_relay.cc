@@ -23,11 +23,12 @@ class Http1Relay {
         traffic_(traffic),
         connect_(std::move(connect)) {}
 
-  awaitable<void> Run() {
+  static awaitable<void> Run(Connection& connection, Traffic& traffic, Connect connect) {
+    Http1Relay relay(connection, traffic, std::move(connect));
     Tasks tasks;
-    tasks.push_back(PassRequests());
-    tasks.push_back(PassResponses());
-    co_await connection_.RunAll(std::move(tasks));
+    tasks.push_back(relay.PassRequests());
+    tasks.push_back(relay.PassResponses());
+    co_await connection.RunAll(std::move(tasks));
   }
 
  private:
@@ -248,8 +249,7 @@ class Http1Relay {
 }  // namespace
 
 awaitable<void> RelayHttp1(Connection& connection, Traffic& traffic, Connect connect) {
-  Http1Relay relay(connection, traffic, std::move(connect));
-  co_await relay.Run();
+  return Http1Relay::Run(connection, traffic, std::move(connect));
 }
 
 }  // namespace agentjail

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "daemon/http/broker/sources.h"
 #include "daemon/http/message.h"
 
 namespace agentjail {
@@ -24,9 +25,14 @@ constexpr const char* kSystemBundles[] = {"/etc/ssl/certs/ca-certificates.crt",
                                           "/etc/pki/tls/certs/ca-bundle.crt",
                                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
 
-constexpr const char* kRootVariables[] = {"SSL_CERT_FILE",      "NODE_EXTRA_CA_CERTS",
-                                          "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
-                                          "GIT_SSL_CAINFO",     "CODEX_CA_CERTIFICATE"};
+// Settings that name a CA file, by their file beneath HOME.
+constexpr std::pair<const char*, std::string_view> kCaSettings[] = {
+    {".npmrc", "cafile"},
+    {".gitconfig", "sslcainfo"},
+    {".config/git/config", "sslcainfo"},
+    {".pip/pip.conf", "cert"},
+    {".config/pip/pip.conf", "cert"},
+    {".cargo/config.toml", "cainfo"}};
 
 std::string OnlyCertificates(std::string_view pem) {
   std::string kept;
@@ -34,12 +40,24 @@ std::string OnlyCertificates(std::string_view pem) {
   return kept;
 }
 
-std::set<std::string> FilesOfVariables(const Spec& spec, const Host& host) {
+std::set<std::string> FilesOfTools(const Spec& spec, const Host& host) {
   std::set<std::string> files;
   const auto add = [&](std::string_view path) {
     if (!path.empty()) files.insert(ResolvePath(host, JoinPath(spec.directory, path)).path);
   };
-  for (const char* name : kRootVariables) add(Lookup(spec.launch_environment, name));
+  for (const char* name : kBundleVariables) add(Lookup(spec.launch_environment, name));
+  add(Lookup(spec.launch_environment, "NODE_EXTRA_CA_CERTS"));
+  add(Lookup(spec.launch_environment, "NPM_CONFIG_CAFILE"));
+  for (const auto& [file, key] : kCaSettings) {
+    std::string text = ReadSettingsFile(host, JoinPath(spec.home, file)).value_or("");
+    std::erase(text, '"');
+    for (const std::string_view line : Split(text, '\n')) {
+      const size_t equals = line.find('=');
+      if (equals == line.npos || ToLower(Trim(line.substr(0, equals))) != key) continue;
+      const std::string path = ExpandHome(Trim(line.substr(equals + 1)), spec.home);
+      if (path.starts_with('/')) add(path);
+    }
+  }
   for (const auto directory : Split(Lookup(spec.launch_environment, "SSL_CERT_DIR"), ':')) {
     if (!directory.starts_with('/') || NormalizePath(directory) == "/etc/ssl/certs") continue;
     for (const DirectoryEntry& entry : host.List(std::string(directory), 1000)) {
@@ -84,7 +102,7 @@ Roots ReadRoots(const Spec& spec, const Host& host) {
       break;
     }
   }
-  for (const std::string& path : FilesOfVariables(spec, host)) {
+  for (const std::string& path : FilesOfTools(spec, host)) {
     if (path == roots.system_path) continue;
     roots.added += OnlyCertificates(host.Read(path, kLargestBundle).value_or(""));
   }

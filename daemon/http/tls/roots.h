@@ -11,11 +11,18 @@
 
 namespace agentjail {
 
+// Each names the whole set of roots for some programs, and outranks their settings files.
+inline constexpr const char* kBundleVariables[] = {
+    "SSL_CERT_FILE",        "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",       "PIP_CERT",           "npm_config_cafile",
+    "CARGO_HTTP_CAINFO",    "AWS_CA_BUNDLE",      "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "CODEX_CA_CERTIFICATE", "DENO_CERT"};
+
 // The certificates that servers must chain to.
 struct Roots {
   std::string system_path;
   std::string system;  // PEM, like the next.
-  std::string added;   // By network.ca_file and the launch's CA variables.
+  std::string added;   // By network.ca_file, and the user's variables and settings for tools.
 };
 
 // Read at launch, since the sandbox may be able to write some of the files later. Throws

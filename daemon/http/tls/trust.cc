@@ -14,18 +14,6 @@ constexpr char kTrustSource[] = "the sandbox's trusted certificates";
 constexpr char kInsideAdded[] = "/dev/agentjail/ca.pem";
 constexpr char kInsideKeystore[] = "/dev/agentjail/cacerts";
 
-// For programs that carry their own roots, or that the user's settings point elsewhere.
-constexpr const char* kBundleVariables[] = {"SSL_CERT_FILE",
-                                            "REQUESTS_CA_BUNDLE",
-                                            "CURL_CA_BUNDLE",
-                                            "GIT_SSL_CAINFO",
-                                            "PIP_CERT",
-                                            "CARGO_HTTP_CAINFO",
-                                            "AWS_CA_BUNDLE",
-                                            "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-                                            "CODEX_CA_CERTIFICATE",
-                                            "DENO_CERT"};
-
 constexpr std::string_view kJksStart("\xfe\xed\xfe\xed\0\0\0\2", 8);  // Magic and version.
 constexpr size_t kJksHeaderSize = kJksStart.size() + 4;
 
@@ -125,6 +113,7 @@ void InstallTrust(Spec& spec, const Host& host, const Roots& roots, std::string_
   ShowText(spec, kInsideBundle, bundle, kTrustSource);
   if (!roots.system_path.empty()) ShowText(spec, roots.system_path, bundle, kTrustSource);
   for (const char* name : kBundleVariables) spec.environment[name] = kInsideBundle;
+  spec.environment.erase("NPM_CONFIG_CAFILE");
   spec.environment["NODE_EXTRA_CA_CERTS"] = kInsideAdded;
   InstallJavaTrust(spec, host, roots, added);
 }

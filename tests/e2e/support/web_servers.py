@@ -179,6 +179,15 @@ class Site(BaseHTTPRequestHandler):
         page = '<!DOCTYPE html><a href="cart-1.0-py3-none-any.whl">cart</a>'
         self.reply(page, headers=[("Content-Type", "text/html")])
 
+    def serve_maven(self):
+        if not self.authorized():
+            return
+        pom = (
+            b"<project><modelVersion>4.0.0</modelVersion><groupId>acme</groupId><version>1"
+            b"</version><artifactId>base</artifactId><packaging>pom</packaging></project>"
+        )
+        self.reply(hashlib.sha1(pom).hexdigest() if self.path.endswith(".sha1") else pom)
+
     def serve_oauth(self):
         """The authorization code flow with PKCE, and refresh."""
         form = parse_qs(self.url.query or self.body.decode())

@@ -126,6 +126,22 @@ TEST(SettingsFiles, IndexUrlsAndNetrc) {
             BasicLogin("you:SECRET 5"));
 }
 
+TEST(SettingsFiles, Yarn) {
+  Credentials credentials;
+  const std::string shown = BrokerYarn(
+      "npmAuthToken: SECRET-1\nnpmAlwaysAuth: true\nhttpsProxy: http://proxy.test\nnpmScopes:\n"
+      "  acme: {npmAuthToken: '${TOKEN:-}', npmRegistryServer: 'https://a.test'}\n"
+      "npmRegistries:\n  //b.test: {npmAuthIdent: 'me:SECRET-2'}\n",
+      {{"TOKEN", "SECRET-3"}}, credentials);
+  EXPECT_THAT(shown, Not(testing::ContainsRegex("SECRET|proxy")));
+  EXPECT_THAT(shown, HasSubstr("npmAlwaysAuth: true"));
+  ASSERT_EQ(credentials.size(), 2);
+  EXPECT_EQ(Sent(credentials, {"a.test", 443, true}, {"authorization", credentials[0].placeholder}),
+            "SECRET-3");
+  EXPECT_THAT(shown, HasSubstr("me:" + credentials[1].placeholder));
+  EXPECT_EQ(BrokerYarn("a: &loop [*loop]", {}, credentials), "");
+}
+
 TEST(SettingsFiles, MavenAndCargo) {
   Credentials credentials;
   const std::string maven = BrokerMaven(
