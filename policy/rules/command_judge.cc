@@ -44,7 +44,13 @@ std::string CommandLine(const Arguments& command, bool with_text) {
 }
 
 bool AsksForHelp(const Arguments& command) {
-  return command.rest.empty() && command.program->model != "echo" &&
+  // BSD's rm takes a late --help for a file, and these models read their words themselves.
+  const auto acts_on_file = [](const Operand& operand) {
+    return operand.word > 0 && operand.role >= Role::kRead && operand.role <= Role::kMirror;
+  };
+  static const Choices kOwnSyntax = ReadChoices("echo|printf|find|dd");
+  return command.rest.empty() && !MatchesAny(kOwnSyntax, command.program->model) &&
+         std::ranges::none_of(command.operands, acts_on_file) &&
          std::ranges::any_of(command.options, [&](const Option& option) {
            return option.name == "--help" || option.name == "-help" ||
                   (option.name == "-h" && command.name == "git") ||
@@ -154,6 +160,7 @@ std::optional<Value> CommandJudge::RunOwnCode(const Arguments& command, const Va
   if (language == Language::kShell && !has_command) {
     // After `sh -c CODE`, the first word is $0.
     const bool named = command.Has("-c") && !command.rest.empty();
+    if (named) shell_.SetScriptName(command.rest[0]);
     shell_.SetArguments(shell::Words(command.rest).subspan(named ? 1 : 0));
   }
   // What a script does with its arguments is as unknown as what a program does with its operands.
@@ -166,6 +173,7 @@ std::optional<Value> CommandJudge::RunOwnCode(const Arguments& command, const Va
     if (role != Role::kCode && role != Role::kScript && role != Role::kShell) return;
     if (role == Role::kScript && (value.text.starts_with('-') || NamesInput(value.text))) return;
     from_input = false;
+    if (role == Role::kScript) shell_.SetScriptName(value);
     // Loading a project's variables shows them to no one.
     const Value code = role == Role::kScript ? Read("use", value, input) : value;
     output = RunCode(role == Role::kShell ? Language::kShell : language, code, input);
@@ -229,6 +237,7 @@ std::optional<Value> CommandJudge::RunWrittenFile(shell::Words words, const Valu
   if (!is_shell) {
     return RunCode(Language::kScript, code, input);
   }
+  shell_.SetScriptName(words[0]);
   shell_.SetArguments(words.subspan(1));
   return shell_.RunCode(code, input);
 }

@@ -35,6 +35,7 @@ class CommandJudge : public shell::World {
 
   // file_effects.cc
   std::string Absolute(std::string_view path) const;
+  std::string ThroughNewLink(std::string path, bool follow_last) const;
   Location Touch(std::string_view action, std::string_view path);
   Value Read(std::string_view action, const Value& path, const Value& input);
   Value ReadForm(const Value& field, const Value& input);
@@ -61,6 +62,7 @@ class CommandJudge : public shell::World {
   Findings& findings_;
   shell::Interpreter shell_;
   std::map<std::string, Value> written_;  // What the script has put in each file so far.
+  std::map<std::string, std::string, std::less<>> links_;  // Its new links to absolute paths.
   const Arguments* command_ = nullptr;
   bool in_container_ = false;
   std::string pipeline_;  // The commands that feed this one, for `commands.extra_block`.

@@ -22,10 +22,23 @@ std::string CommandJudge::Absolute(std::string_view path) const {
   return NormalizePath(JoinPath(shell_.directory(), path));
 }
 
+std::string CommandJudge::ThroughNewLink(std::string path, bool follow_last) const {
+  if (links_.empty()) return path;
+  const std::string normal = NormalizePath(path);
+  std::string_view link =
+      follow_last || path.ends_with('/') ? std::string_view(normal) : ParentOf(normal);
+  for (; link.size() > 1; link = ParentOf(link)) {
+    if (const auto found = links_.find(link); found != links_.end())
+      return found->second + normal.substr(link.size());
+  }
+  return path;
+}
+
 Location CommandJudge::Touch(std::string_view action, std::string_view path) {
   constexpr size_t kWorkPerPath = 128;
-  const std::string absolute = JoinPath(shell_.directory(), path);
-  shell_.Charge(kWorkPerPath + absolute.size() - path.size());
+  const std::string absolute =
+      ThroughNewLink(JoinPath(shell_.directory(), path), FollowsLink(action));
+  shell_.Charge(kWorkPerPath + absolute.size());
   if (path.empty() || in_container_) return {};
   Location location = findings_.ReportPath({.action = action, .command = command_}, absolute);
   // With no kernel behind the hook, the policy's own `file.*` keys fall to it.
@@ -79,6 +92,7 @@ shell::Value CommandJudge::ReadForm(const Value& field, const Value& input) {
 
 void CommandJudge::Remove(std::string_view action, const Value& path) {
   Touch(action, path.text);
+  if (!links_.empty()) links_.erase(Absolute(path.text));
   // The variable may be in the path, or in the directory that `cd` was given.
   std::string emptied = path.text;
   std::erase(emptied, shell::kUnset);
@@ -102,6 +116,7 @@ void CommandJudge::Discard(const std::string& pathspec) {
 
 // Whether `target` is a directory may depend on the script, so both readings are judged.
 void CommandJudge::Copy(const Arguments& command, const Value& target, Role role) {
+  links_.erase(Absolute(target.text));
   WriteFile(target, {}, true);
   for (const Operand& source : command.OwnOperands()) {
     if (source.role == Role::kTarget || source.role == Role::kMirror) continue;
@@ -113,6 +128,11 @@ void CommandJudge::Copy(const Arguments& command, const Value& target, Role role
     written_[Absolute(target.text)] = content;
     if (!inside.ends_with("/*")) WriteFile({inside}, content, false);
     if (role == Role::kMirror) Remove("remove-tree", {inside});
+    if (command.name == "ln" && source.value.text.starts_with('/')) {
+      const bool into = target.text.ends_with('/') || Absolute(target.text) == shell_.directory() ||
+                        findings_.host().Stat(Absolute(target.text)).kind == NodeKind::kDirectory;
+      links_[Absolute(into ? inside : target.text)] = source.value.text;
+    }
   }
 }
 

@@ -87,8 +87,8 @@ void Findings::Report(const Event& event) {
 }
 
 Location Findings::ReportPath(Event event, std::string_view path) {
-  const bool follow = !event.action.starts_with("remove") && event.action != "move";
-  Location location = Locate(rules_->definitions().places, spec_, host_, path, follow);
+  Location location =
+      Locate(rules_->definitions().places, spec_, host_, path, FollowsLink(event.action));
   const std::string shown = AbbreviateHome(location.path, spec_.home);
   event.subject = shown;
   event.location = &location;

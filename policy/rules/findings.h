@@ -19,6 +19,11 @@ struct Event {
 // Whether a kernel stands behind the hook. A spec without an ID only previews a launch.
 inline bool IsConfined(const Spec& spec) { return !spec.id.empty() && spec.tier != Tier::kNone; }
 
+// Removing or moving a link leaves its target alone.
+inline bool FollowsLink(std::string_view action) {
+  return !action.starts_with("remove") && action != "move";
+}
+
 // Matches events against the rules, and keeps what each rule says.
 class Findings {
  public:

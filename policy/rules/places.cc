@@ -106,7 +106,10 @@ class Surveyor {
       if (i == components_.size()) {
         return tree.anchor == Place::Anchor::kRoot ? Relation::kApart : Relation::kAbove;
       }
-      if (!Overlaps(tree.components[i - *depth], components_[i])) return Relation::kApart;
+      // "*/package.json" is not after "secrets/package.json".
+      Component component = components_[i];
+      component.glob &= i > *depth || !component.text.starts_with('*');
+      if (!Overlaps(tree.components[i - *depth], component)) return Relation::kApart;
     }
     return Relation::kInside;
   }

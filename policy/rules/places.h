@@ -49,7 +49,7 @@ struct Location {
   PlaceSet holding = 0;  // Places that lie beneath it.
 };
 
-// `path` is absolute. Removing or moving a link leaves its target alone: `follow` is then false.
+// `path` is absolute. `follow` is whether a link at its end is followed.
 Location Locate(const std::vector<Place>& places, const Spec& spec, const Host& host,
                 std::string_view path, bool follow);
 

@@ -16,6 +16,15 @@ shell::Value Listing(const Arguments& command) {
   return list;
 }
 
+shell::Value SearchedFiles(const Arguments& command) {
+  shell::Value list;
+  for (const Operand& operand : command.operands) {
+    if (operand.role == Role::kRead) (list += operand.value) += {"\n"};
+    if (operand.role == Role::kReadTree) (list += operand.value) += {"/*\n"};
+  }
+  return list;
+}
+
 // A line that stood for every name in a directory now stands for some of them.
 shell::Value Selection(shell::Value lines) {
   for (size_t at = 0; (at = lines.text.find("*\n", at)) != std::string::npos; ++at) {
@@ -33,6 +42,8 @@ shell::Value Printed(const Arguments& command, const shell::Value& content) {
     case Output::kInput:
       return content;
     case Output::kSelection:
+      if (command.Has("-[lL]") || command.Has("--files-with*"))
+        return Selection(SearchedFiles(command));
       return command.Has("-v") ? content : Selection(content);
     case Output::kOperands:
       return Listing(command);

@@ -70,6 +70,12 @@ bool Mentions(Tokens tokens, std::initializer_list<std::string_view> names) {
   });
 }
 
+// Whether the last token may well name something harmless, as a regular expression's exec does.
+bool HasCommonName(Tokens tokens) {
+  const bool is_method = tokens.size() > 1 && tokens[tokens.size() - 2].Is(".");
+  return Mentions(tokens.last(1), {"run", "call"}) || (is_method && tokens.back().text == "exec");
+}
+
 // All of os.environ or process.env, not one variable of it.
 bool UsesWholeEnvironment(Tokens tokens) {
   for (size_t i = 0; i < tokens.size(); ++i) {
@@ -88,8 +94,8 @@ bool UsesWholeEnvironment(Tokens tokens) {
 
 class ScriptReader {
  public:
-  ScriptReader(const std::string& home, bool uses_subprocess)
-      : home_(home), uses_subprocess_(uses_subprocess) {}
+  ScriptReader(const std::string& home, bool starts_processes)
+      : home_(home), starts_processes_(starts_processes) {}
 
   std::vector<ScriptEffect> Read(Tokens tokens) && {
     size_t statement = 0;
@@ -102,8 +108,7 @@ class ScriptReader {
       } else if (const std::string_view action = ActionOf(tokens[i].text); !action.empty()) {
         const size_t start = std::max(statement, i - std::min(i, kCallTokens));
         const bool is_call = after[0].Is("(") || after[0].kind != Token::Kind::kSymbol;
-        if (!is_call || (!uses_subprocess_ && Mentions(tokens.subspan(i, 1), {"run", "call"})))
-          continue;
+        if (!is_call || (!starts_processes_ && HasCommonName(tokens.first(i + 1)))) continue;
         ReadCall(action, tokens.subspan(start, i - start),
                  UpToEnd(after.subspan(after[0].Is("(") ? 1 : 0), false));
       }
@@ -210,7 +215,7 @@ class ScriptReader {
   }
 
   const std::string& home_;
-  bool uses_subprocess_;  // Else `run` and `call` are someone's own functions.
+  bool starts_processes_;  // The script names a library that does.
   std::map<std::string_view, std::string, std::less<>> variables_;
   std::vector<ScriptEffect> effects_;
 };
@@ -218,8 +223,9 @@ class ScriptReader {
 }  // namespace
 
 std::vector<ScriptEffect> FindScriptEffects(std::string_view code, const std::string& home) {
-  return ScriptReader(home, code.find("subprocess") != std::string_view::npos)
-      .Read(TokenizeScript(code));
+  const bool starts_processes = code.find("subprocess") != std::string_view::npos ||
+                                code.find("child_process") != std::string_view::npos;
+  return ScriptReader(home, starts_processes).Read(TokenizeScript(code));
 }
 
 }  // namespace agentjail::rules

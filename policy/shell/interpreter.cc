@@ -82,6 +82,11 @@ void Interpreter::SetArguments(Words arguments) {
   variables_.Set("@", {arguments.begin(), arguments.end()});
 }
 
+void Interpreter::SetScriptName(const Value& name) {
+  variables_.Set("0", {name});
+  variables_.Set("BASH_SOURCE", {name});
+}
+
 void Interpreter::SetVariable(std::string_view name, Value value) {
   if (NameLength(name) > 0) variables_.Set(name, {std::move(value)});
 }
@@ -140,18 +145,14 @@ Value Interpreter::Execute(const Command& command, const Value& input) {
 Value Interpreter::ExecuteBare(const Command& command, const Value& input) {
   if (command.kind == Command::Kind::kSimple) return ExecuteSimple(command, input);
   const std::vector<Command>& children = command.children;
+  const bool exhaustive = command.kind == Command::Kind::kIf
+                              ? children.size() % 2 == 1
+                              : !command.words.empty() && command.words.back().Plain() == "*";
+  const Branch first = exhaustive ? Branch::kFirstOfExhaustive : Branch::kFirst;
   Value output;
   switch (command.kind) {
     case Command::Kind::kList:
-      for (const Command& child : children) {
-        const size_t mark = variables_.Mark();
-        const bool fallback = child.link == Command::Link::kOr;
-        Value printed = fallback ? ExecuteBranch(child, input, false) : Execute(child, input);
-        if (fallback && !output.text.empty()) printed.text.insert(0, "\n");
-        output += printed;
-        if (child.background) variables_.RollBack(mark);
-      }
-      return output;
+      return ExecuteList(command, input);
     case Command::Kind::kPipeline:
       return ExecutePipeline(command, input);
     case Command::Kind::kSubshell: {
@@ -161,8 +162,11 @@ Value Interpreter::ExecuteBare(const Command& command, const Value& input) {
     case Command::Kind::kIf:
       for (size_t i = 0; i < children.size(); ++i) {
         const bool condition = i % 2 == 0 && i + 1 < children.size();
-        output += condition ? Execute(children[i], input)
-                            : ExecuteBranch(children[i], input, /*first=*/i == 1);
+        if (condition) {
+          output.origins |= Execute(children[i], input).origins;
+        } else {
+          ExecuteBranch(children[i], input, i == 1 ? first : Branch::kLater, output);
+        }
       }
       return output;
     case Command::Kind::kWhile:
@@ -176,20 +180,39 @@ Value Interpreter::ExecuteBare(const Command& command, const Value& input) {
     default:
       for (const Word& word : command.words) ExpandWhole(word, input);
       for (const Command& arm : children) {
-        output += ExecuteBranch(arm, input, /*first=*/&arm == children.data());
+        ExecuteBranch(arm, input, &arm == children.data() ? first : Branch::kLater, output);
       }
       return output;
   }
 }
 
-Value Interpreter::ExecuteBranch(const Command& command, const Value& input, bool first) {
-  const size_t mark = variables_.Mark();
-  Value output = Execute(command, input);
-  branches_differ_ |= variables_.Mark() != mark;
-  if (keep_ == Keep::kNoBranch || (keep_ == Keep::kFirstBranch && !first)) {
-    variables_.RollBack(mark);
+Value Interpreter::ExecuteList(const Command& command, const Value& input) {
+  Value output, last;
+  for (const Command& child : command.children) {
+    const size_t mark = variables_.Mark();
+    if (child.link == Command::Link::kOr) {
+      ExecuteBranch(child, input, Branch::kLater, last);
+    } else {
+      output += std::exchange(last, Execute(child, input));
+    }
+    if (child.background) variables_.RollBack(mark);
   }
-  return output;
+  return output += last;
+}
+
+// `output` is that of the alternatives before this one. Only one of them prints in each walk.
+void Interpreter::ExecuteBranch(const Command& command, const Value& input, Branch branch,
+                                Value& output) {
+  const size_t mark = variables_.Mark();
+  Value printed = Execute(command, input);
+  const bool competes = !output.text.empty() && !printed.text.empty();
+  branches_differ_ |= competes || variables_.Mark() != mark;
+  if (output.text.empty() || (competes && keep_ == Keep::kEveryBranch))
+    output.text = std::move(printed.text);
+  output.origins |= printed.origins;
+  const bool kept = keep_ == Keep::kEveryBranch || branch == Branch::kFirstOfExhaustive ||
+                    (keep_ == Keep::kFirstBranch && branch == Branch::kFirst);
+  if (!kept) variables_.RollBack(mark);
 }
 
 Value Interpreter::ExecutePipeline(const Command& command, const Value& input) {

@@ -52,6 +52,7 @@ class Interpreter {
   Value RunCode(const Value& code, const Value& input);
   Value RunWords(Words words, const Value& input);
   void SetArguments(Words arguments);
+  void SetScriptName(const Value& name);
   void SetVariable(std::string_view name, Value value);
   void ChangeDirectory(std::string_view path);
 
@@ -65,11 +66,14 @@ class Interpreter {
   // Which conditional branches leave their changes behind. A script is walked once for each, if
   // that makes a difference.
   enum class Keep { kEveryBranch, kFirstBranch, kNoBranch };
+  // Where one of the branches must run, no walk skips them all.
+  enum class Branch { kFirst, kFirstOfExhaustive, kLater };
 
   // interpreter.cc
   Value Execute(const Command& command, const Value& input);
   Value ExecuteBare(const Command& command, const Value& input);
-  Value ExecuteBranch(const Command& command, const Value& input, bool first);
+  Value ExecuteList(const Command& command, const Value& input);
+  void ExecuteBranch(const Command& command, const Value& input, Branch branch, Value& output);
   Value ExecutePipeline(const Command& command, const Value& input);
   Value ExecuteWhile(const Command& command, const Value& input);
   Value ExecuteFor(const Command& command, const Value& input);

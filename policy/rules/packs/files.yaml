@@ -15,11 +15,13 @@ rules:
       - ls -d /srv/* | xargs rm -r
       - rsync -a --delete empty/ ~/photos/
       - pushd /opt; rm -rf app
+      - grep -rl old /srv | tr '\n' '\0' | xargs -0 rm
     should_not_match:
       - rm -rf build ~/project/dist /tmp/scratch
       - (cd ~ && ls); rm -rf build
       - d=$(mktemp -d); rm -rf "$d"
       - echo rm -rf /
+      - R=$(git rev-parse --show-toplevel || pwd); rm -rf "$R/build"
 
   - id: command_policy/confirm-rm-unset-variable
     verdict: ask

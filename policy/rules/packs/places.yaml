@@ -44,7 +44,7 @@ places:
       - .gitkeep .gitignore *.go *.rs *.rb *.java *.sh *.tf *.c *.h *.cc
     except_under:
       - fixtures __fixtures__ fixture testdata test-data test_data __mocks__
-      - node_modules site-packages
+      - node_modules site-packages templates
   # A directory of source code may have these names; a file that is read may not.
   ambiguous-name:
     names: [credentials]

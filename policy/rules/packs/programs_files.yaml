@@ -11,13 +11,14 @@ programs:
   basename: {model: basename}
   mktemp: {model: mktemp, options: {value: -p --suffix}}
   test|[|true|false|:|sleep|exit|return|wait|umask|alias: {operands: text..., prints: nothing}
-  which|type|whereis|whatis|man|tldr|help|info|apropos|tr|expr|seq|logger|date: {operands: text...}
-  stat|file|du|df|tree|namei|getfacl|lsattr|lsblk|blkid|findmnt|smartctl: {operands: value...}
-  ls: {operands: value..., prints: operands}
+  which|type|whereis|whatis|man|tldr|help|info|apropos|expr|seq|logger|date: {operands: text...}
+  stat|file|df|tree|namei|getfacl|lsattr|lsblk|blkid|findmnt|smartctl: {operands: value...}
+  ls|du: {operands: value..., prints: operands}
   printenv: {model: printenv}
   export|set|declare|typeset: {operands: value..., prints: environment}
 
   cat|tac|zcat|bat|batcat|less|more|pv|rev|uniq|envsubst: {operands: read..., prints: input}
+  tr: {operands: text..., prints: input}
   head|tail:
     options: {value: -n -c --lines --bytes}
     operands: read...
@@ -30,7 +31,7 @@ programs:
     operands: read...
   iconv|base32|view|zless|bzcat|xzcat|pygmentize|gunzip|colordiff|sdiff|vimdiff: *reader
   json.tool|csvlook|glow|most|pbcopy|xclip|uuencode|basenc|look|shuf|csplit: *reader
-  cut: {options: {value: -d -f -c -b}, operands: read...}
+  cut: {options: {value: -d -f -c -b}, operands: read..., prints: selection}
   diff:
     options: {text: -x --exclude -I --label}
     when: {-r|--recursive: read-tree...}
@@ -56,6 +57,7 @@ programs:
     when: {--files: value..., -e|-f|--regexp|--file: read-tree...}
     operands: text read-tree...
     default_operand: .
+    prints: selection
   sed|gsed:
     options: {text: -e --expression, read: -f --file, value: -l}
     when:
@@ -147,8 +149,7 @@ programs:
   rimraf|del-cli|trash|trash-put|srm|wipe: {operands: remove-tree...}
   shred:
     options: {value: -n -s --iterations --size}
-    when: {-u|--remove: remove...}
-    operands: write...
+    operands: remove...
 
   find|gfind: {model: find, single_dash: true}
   fd|fdfind:

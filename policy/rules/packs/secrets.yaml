@@ -44,7 +44,7 @@ rules:
       - {action: read-tree, in: secret-name, not_in: outside temporary ambiguous-name}
       - {action: read, in: ambiguous-name, not_in: outside temporary, unless_subject: fixtures|testdata}
     should_match: [cat .env, grep KEY api/.env.production, cp server.key /tmp/]
-    should_not_match: [cat .env.example, echo .env >> .gitignore, cat tests/fixtures/.env]
+    should_not_match: [cat .env.example, cat */package.json, echo .env >> .gitignore, cat tests/fixtures/.env]
 
   - id: file_policy/sensitive_credential
     verdict: deny

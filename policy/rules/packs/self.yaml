@@ -9,8 +9,9 @@ rules:
     match:
       - {action: change, in: agentjail}
       - command:
-          - agentjail|agentjailctl allow|trust|untrust|approve|reject|install|uninstall|update !list
-          - agentjail|agentjailctl policy init|enable|disable|add|remove
+          - agentjail|agentjailctl allow|untrust|approve|reject|install|uninstall|update
+          - agentjail|agentjailctl trust !list
+          - agentjail|agentjailctl policy init|set|enable|disable|add|remove
           - agentjail|agentjailctl mcp|skill allow|block|ask|clear|tool
           - agentjail|agentjailctl daemon stop|restart
           - agentjail|agentjailctl sandbox enable|disable
@@ -20,12 +21,14 @@ rules:
           - agentjail|agentjailctl policy suggest --apply|--write
           - agentjail|agentjailctl --persist
           - agentjail|agentjailctl ui
+          - agentjail|agentjailctl doctor --fix
           - systemctl stop|restart|disable|mask|kill|edit ... *agentjail*
           - apt|apt-get|brew|dnf remove|purge|uninstall ... agentjail
     should_match:
       - sed -i s/deny/allow/ ~/.agentjail/policy.yaml
       - agentjailctl allow host example.com
       - agentjailctl daemon stop
+      - agentjailctl policy set enforcement monitor
     should_not_match:
       - agentjailctl why run 'agentjailctl daemon stop'
       - agentjailctl audit --json

@@ -100,7 +100,7 @@ rules:
           - kubectl|oc replace --force
           - kubectl|oc apply --prune
           - helm|helmfile uninstall|delete|del|un|destroy
-          - gcloud|az|doctl|hcloud|oci|scw|ibmcloud|linode-cli|openstack ... delete|destroy|purge|terminate|delete-batch
+          - gcloud|az|doctl|hcloud|oci|scw|ibmcloud|linode-cli|openstack ... delete|destroy|purge|terminate|delete-batch !read|list|describe|show
           - eksctl|kops|kind|k3d|minikube|argocd|flux|velero|skaffold|istioctl ... delete|uninstall
           - gcloud storage rm
           - gsutil|bq|s3cmd|mc rm|rb|del

@@ -158,6 +158,7 @@ rules:
           - pkill|killall .|.\*|\*|^|.+|systemd|init|sshd
           - useradd|userdel|usermod|adduser|deluser|groupdel|passwd|chpasswd|gpasswd|chsh
           - iptables|ip6tables -F|--flush|-P|--policy|-X
+          - mount|umount *
           - nft flush
           - ip link set ... down
           - ifconfig * down

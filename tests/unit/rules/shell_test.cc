@@ -121,10 +121,13 @@ TEST(ShellInterpreter, VisitsEveryBranchAndTurn) {
   ExpectTraces({
       {"for x in a b; do c $x; done", "[c][a] [c][b]"},
       {"while read k v; do c $v; done <<< $'1 a\\n2 b'", "[c][a] [c][b]"},
-      {"if ((1)); then v=1; else v=2; fi; a $v", "[a][2] [a][1] [a][_]"},
-      {"case $(a) in x) b;; *) c;; esac", "[a] [b] [c]"},
+      {"if ((1)); then v=1; else v=2; fi; a $v", "[a][2] [a][1] [a][1]"},
+      {"if ((1)); then v=1; fi; a $v", "[a][1] [a][1] [a][_]"},
+      {"case $(a) in x) b;; *) say '';; esac", "[a] [b] [say][]"},
       {"[[ -n $(a) ]]; : ${x:-$(b)} $(( $(c) ))", "[a] [b] [c] [:][?][?]"},
       {"v='a b'; eval \"$v c\"", "[a][b][c]"},
+      {"a \"$(say 1 || say 2)\"",
+       "[say][1] [say][2] [a][2] [say][1] [say][2] [a][1] [say][1] [say][2] [a][1]"},
       {"a\nb )", "error [a] [b]"},
   });
 }
