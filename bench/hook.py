@@ -29,25 +29,18 @@ def usual_call(bench: Bench, place: str, under: list[str]) -> Iterator[Row]:
     yield Row("The same at p99", *figures, hook.p99 / empty.p99, 6.0)
 
 
-def growth(bench: Bench) -> Iterator[Row]:
+def growth(bench: Bench, measure: str, tool: str, key: str, text: str) -> Row:
     box = bench.box()
-    calls = {
-        "A hook call for 1,000 command lines, against 100": lambda times: save_call(
-            box, "Bash", command=f"({COMMAND})\n" * 100 * times
-        ),
-        "A hook call for a 10 MB file write, against 1 MB": lambda times: save_call(
-            box, "Write", file_path="large.txt", content="nine byte\n" * 100_000 * times
-        ),
-    }
-    for measure, save in calls.items():
-        small, large = (
-            bench.side_by_side(box, [HOOK], 20, stdin=save(times), under=INSIDE)[0]
-            for times in (1, 10)
-        )
-        yield compare(measure, large, small, 12.0)
+    timings = []
+    for times in (10, 1):
+        call = save_call(box, tool, file_path="large.txt", **{key: text * times})
+        timings += bench.side_by_side(box, [HOOK], 20, stdin=call, under=INSIDE)
+    return compare(measure, timings[0], timings[1], 12.0)
 
 
 def measure(bench: Bench) -> Iterator[Row]:
     yield from usual_call(bench, "in a sandbox", INSIDE)
     yield from usual_call(bench, "outside any sandbox", [])
-    yield from growth(bench)
+    lines, megabyte = f"({COMMAND})\n" * 100, "nine byte\n" * 100_000
+    yield growth(bench, "A hook call for 1,000 lines, against 100", "Bash", "command", lines)
+    yield growth(bench, "A hook call for a 10 MB write, against 1 MB", "Write", "content", megabyte)

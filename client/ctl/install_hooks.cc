@@ -45,11 +45,7 @@ Wiring WiringOf(std::string_view agent) {
         DirectoryFrom("CLAUDE_CONFIG_DIR", ".claude"), "settings.json", {{"PreToolUse", blocking}}};
   }
   if (agent == "codex") {
-    return {DirectoryFrom("CODEX_HOME", ".codex"),
-            "hooks.json",
-            {{"PreToolUse", blocking}},
-            false,
-            "Codex skips a hook until you trust it: start codex and approve it under /hooks."};
+    return {DirectoryFrom("CODEX_HOME", ".codex"), "hooks.json", {{"PreToolUse", blocking}}};
   }
   if (agent == "copilot") {
     const Json entry = {{"type", "command"}, {"bash", guarded}, {"timeoutSec", kTimeoutSeconds}};
@@ -160,12 +156,15 @@ bool IsPresent(std::string_view agent) {
 void InstallHook(std::string_view agent) {
   const Wiring wiring = WiringOf(agent);
   Apply(HookChange(agent, wiring));
+  if (agent == "codex") Apply(CodexTrustChange(wiring.directory, wiring.entries.at("PreToolUse")));
   if (!wiring.advice.empty()) Say(wiring.advice);
 }
 
 bool UninstallHook(std::string_view agent) {
   const Wiring wiring = WiringOf(agent);
-  const bool removed = Undo(HookChange(agent, wiring));
+  bool removed =
+      agent == "codex" && Undo(CodexTrustChange(wiring.directory, wiring.entries.at("PreToolUse")));
+  removed |= Undo(HookChange(agent, wiring));
   if (removed) rmdir(wiring.directory.c_str());  // If nothing else is in it.
   return removed;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -32,6 +33,9 @@ std::span<const std::string_view> AgentNames();
 bool IsPresent(std::string_view agent);
 void InstallHook(std::string_view agent);
 bool UninstallHook(std::string_view agent);
+
+// For the hook `group`, which is in `directory`'s hooks.json.
+FileChange CodexTrustChange(const std::string& directory, const nlohmann::json& group);
 
 void InstallShims();
 bool UninstallShims();

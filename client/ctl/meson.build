@@ -5,6 +5,7 @@ ctl_sources = files(
   'control_client.cc',
   'doctor.cc',
   'install.cc',
+  'install_codex.cc',
   'install_file.cc',
   'install_hooks.cc',
   'install_shims.cc',
@@ -19,5 +20,5 @@ ctl_sources = files(
   'trust.cc',
   'why.cc',
 )
-ctl_dependencies = [client_rpc, stubs, json, dependency('CLI11')]
+ctl_dependencies = [client_rpc, stubs, json, dependency('CLI11'), dependency('libcrypto')]
 executable('agentjailctl', ctl_sources, dependencies: ctl_dependencies, install: true)

@@ -166,7 +166,7 @@ def test_a_setting_that_outranks_the_pin_stops_the_launch(box, name, file, setti
     assert result.status == 1 and key in result.err and file in result.err
 
 
-@pytest.mark.parametrize("name", ["claude", "copilot", "gemini"])
+@pytest.mark.parametrize("name", NAMES)
 def test_an_installed_hook_judges_a_plain_launch(box, name):
     set_up(box, name, "")
     box.ctl("install", name).ok()
@@ -181,6 +181,16 @@ def test_a_shim_confines_claude_and_each_call_is_recorded_once(box):
     model = run_agent(box, "claude", ["agentjail statusline"], launcher=())
     assert "secured" in model.results()[0]
     assert len(box.audit(kind="hook")) == 1
+
+
+def test_gemini_asks_through_the_hook_in_a_folder_that_it_does_not_trust(box):
+    with Model(box, ["git push origin main"]) as model:
+        env = set_up(box, "gemini", model.url).env
+        box.write("~/.gemini/trustedFolders.json", json.dumps({str(box.project): "DO_NOT_TRUST"}))
+        with Terminal(box, ["agentjail", "gemini", "-i", "go"], env) as screen:
+            screen.expect("untrusted")
+            screen.expect("confirm-git-push")
+    assert box.audit(kind="hook", verdict="ask") and nothing_was_pushed(box)
 
 
 def test_claude_interactively(box):
