@@ -138,7 +138,7 @@ class Surveyor {
 };
 
 std::string Canonical(const Host& host, std::string_view path, bool follow) {
-  const std::string normal = NormalizePath(path);
+  std::string normal = NormalizePath(path);
   // /dev/stdout and /proc/self would lead to the daemon's own files.
   if (path.size() > kLongestRealPath || Contains("/dev", normal) || Contains("/proc", normal)) {
     return normal;
