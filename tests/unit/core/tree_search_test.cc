@@ -1,0 +1,59 @@
+#include "daemon/host/tree_search.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/text.h"
+
+namespace agentjail {
+namespace {
+
+class TreeSearchTest : public testing::Test {
+ protected:
+  ~TreeSearchTest() override { std::filesystem::remove_all(root_); }
+
+  static std::string MakeRoot() {
+    std::string pattern = testing::TempDir() + "tree-XXXXXX";
+    return std::filesystem::canonical(mkdtemp(pattern.data()));
+  }
+
+  // Runs `script` in the tree, and returns what the search then finds.
+  std::string After(const std::string& script) {
+    EXPECT_EQ(std::system(("cd " + ShellQuote(root_) + " && " + script).c_str()), 0);
+    std::vector<std::string> paths = search_.Matches().paths;
+    for (std::string& path : paths) path.erase(0, root_.size() + 1);
+    std::sort(paths.begin(), paths.end());
+    return Join(paths, " ");
+  }
+
+  const std::string root_ = MakeRoot();
+  TreeSearch search_{{root_, {"*.key"}, /*untracked_only=*/true}};
+};
+
+TEST_F(TreeSearchTest, FollowsChangesBetweenLaunches) {
+  EXPECT_EQ(After("touch a.key b.txt"), "a.key");
+  EXPECT_EQ(After("mkdir -p x/y && touch x/y/c.key && mv b.txt b.key && rm a.key"),
+            "b.key x/y/c.key");
+  EXPECT_EQ(After("mv x z"), "b.key z/y/c.key");
+  EXPECT_EQ(After("touch z/y/d.key && rm z/y/c.key"), "b.key z/y/d.key");
+  EXPECT_EQ(After("rm -r z"), "b.key");
+}
+
+TEST_F(TreeSearchTest, SkipsWhatGitTracksAndDirectoriesThatItIgnores) {
+  EXPECT_EQ(
+      After("git init -q && mkdir out node_modules && touch a.key out/b.key node_modules/c.key"),
+      "a.key out/b.key");
+  EXPECT_EQ(After("printf 'out/\\n*.key\\n' > .gitignore"), "a.key");
+  EXPECT_EQ(After("git add -f a.key"), "");
+  EXPECT_EQ(After("git rm -q --cached a.key"), "a.key");
+}
+
+TEST_F(TreeSearchTest, DoesNotWaitOnAFifo) {
+  EXPECT_EQ(After("git init -q && mkdir -p a/b && mkfifo a/.gitignore && touch a/b/c.key"),
+            "a/b/c.key");
+}
+
+}  // namespace
+}  // namespace agentjail
