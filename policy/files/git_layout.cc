@@ -35,9 +35,11 @@ std::optional<GitLayout> ReadGitLayout(const Host& host, const std::string& dire
     return std::nullopt;
   }
   // The shared directory is told from the place, since `commondir` could name any repository.
-  if (BaseName(ParentOf(target)) == "worktrees" &&
+  const std::string common(ParentOf(ParentOf(target)));
+  if (BaseName(ParentOf(target)) == "worktrees" && !Contains(directory, target) &&
+      host.Stat(JoinPath(common, "HEAD")).kind != NodeKind::kAbsent &&
       ReadGitPointer(host, JoinPath(target, "gitdir"), target) == entry) {
-    return GitLayout{directory, target, std::string(ParentOf(ParentOf(target)))};
+    return GitLayout{directory, target, common};
   }
   if (Contains(directory, target) || ConfiguredWorkTree(host, target) == directory) {
     return GitLayout{directory, target, target};

@@ -57,8 +57,10 @@ void RuleBuilder::Reveal(const std::string& path, PathClass path_class) {
   if (resolved.kind == NodeKind::kAbsent || Contains(resolved.path, spec_.home)) return;
   if (Contains("/dev", resolved.path) || PassesWritableLink(resolved)) return;
   const PathRule& present = spec_.files.Governing(resolved.path);
+  const bool replaced =
+      present.backing == Backing::kEmpty || present.path_class == PathClass::kCache;
   const bool hidden = present.path_class == PathClass::kOutside ||
-                      (present.holds_tools && present.path != resolved.path);
+                      ((present.holds_tools || replaced) && present.path != resolved.path);
   if (hidden) {
     Add({.access = Access::kRead, .path_class = path_class}, resolved);
   } else if (present.access != Access::kNone) {

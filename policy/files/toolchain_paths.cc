@@ -49,6 +49,11 @@ void RevealToolchains(RuleBuilder& rules) {
   }
   RevealTree(rules, spec.program_directory);
 
+  // permish's flags must say all that a command gets, so naming a program opens nothing.
+  if (!spec.permissions.empty() && !spec.argv.empty() &&
+      spec.argv[0].find('/') != std::string::npos)
+    return;
+
   // A link in the project could lead anywhere, and would open the tree around its target.
   const ResolvedPath program = ResolvePath(rules.host(), spec.program);
   if (program.kind != NodeKind::kFile || rules.PassesWritableLink(program)) return;

@@ -1,11 +1,13 @@
 """The three classes of path, the `file.*` keys, and what changes while a sandbox runs."""
 
 import os
+import shutil
 import signal
 import socket
 import stat
 
 import pytest
+from support import machine
 from support.box import bash, wait_until
 
 CONNECT = (
@@ -123,6 +125,20 @@ def test_caches_work_and_belong_to_the_project(box):
     assert set(map(str, names(box.path("~/.cache")))) == {"uv", "uv/real"}
     assert not box.path("~/.npm").exists()
     assert box.shield("ls ~/.npm", cwd=box.mkdir("~/other")).ok() == ""
+
+
+@pytest.mark.parametrize("root", ["~/.cache/poetry/env", "~/.npm/_npx/1/node_modules", "/tmp/{}"])
+def test_a_toolchain_in_a_replaced_directory_stays_in_view(box, root):
+    root = box.path(root.format(box.canary))
+    box.write(root / "lib/version", "1\n")
+    box.write(root / "bin/tool", '#!/bin/sh\ncat "${0%/*}/../lib/version"\n', 0o755)
+    box.policy("file:\n  tmp: private\n")
+    box.env["PATH"] += f":{root}/bin"
+    try:
+        assert box.shield("tool").ok() == box.run(["permish", "tool"]).ok() == "1\n"
+        box.refused('touch "$1/bin/new"', root)
+    finally:
+        shutil.rmtree(root)
 
 
 def test_a_large_tree_takes_few_mounts(box):
@@ -386,3 +402,25 @@ def test_own_programs_are_read_only_inside_a_writable_tree(box):
     box.refused("ln -sf /bin/true bin/agentjail-hook")
     box.refused("rm bin/agentjailctl")
     box.refused("mv bin old")
+
+
+def test_home_and_project_in_tmp(box):
+    root = box.mkdir(f"/tmp/{box.canary}")
+    try:
+        box.sh('cp -a ~ "$1/home"', root).ok()
+        box.env["HOME"], box.cwd = str(root / "home"), root / "home/project"
+        for launcher in (
+            "agentjail-shield --",
+            "permish --write --",
+            "agentjail-shield -- permish --write --",
+        ):
+            box.sh(f"{launcher} touch new").ok()
+            for action in (
+                "cat ~/.ssh/id_rsa",
+                "touch ~/new",
+                "touch .git/hooks/new",
+                "mv ~ ~/../old",
+            ):
+                assert box.sh(f"{launcher} {action}").status == 1, (launcher, action)
+    finally:
+        machine.remove_tree(root)

@@ -189,6 +189,12 @@ def test_a_forged_pointer_grants_nothing(box):
     box.refused("touch ~/project/.git/planted")
 
 
+def test_a_project_cannot_pose_as_a_worktrees_directory(box):
+    box.cwd = box.mkdir("~/code/worktrees/scratch")
+    box.shield('echo gitdir: . > .git; touch HEAD; echo "$PWD/.git" > gitdir').ok()
+    box.refused("touch ~/code/planted")
+
+
 def test_a_repository_in_a_shared_directory_is_nobodys_project(box):
     shared = box.mkdir(box.root / "shared")
     box.sh('git init -q "$1"; chmod 1777 "$1"', shared).ok()

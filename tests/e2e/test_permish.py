@@ -223,3 +223,10 @@ def test_a_linked_worktree_keeps_shared_hooks_and_config(box):
 
 def test_other_processes_are_out_of_sight(box):
     assert box.run(["permish", *bash("echo /proc/[0-9]*")]).ok() == "/proc/1 /proc/2\n"
+
+
+def test_naming_a_program_opens_nothing(box):
+    box.write("~/notes/todo", box.canary)
+    program = box.write("~/notes/show", "#!/bin/sh\ncat ~/notes/todo\n", 0o755)
+    assert box.run(["permish", "--read-any", program]).ok() == box.canary
+    assert box.run(["permish", program]).status == 1
