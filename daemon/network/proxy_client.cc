@@ -44,10 +44,9 @@ std::string SocksRequest(const Destination& destination) {
 }
 
 Task<> LogInToSocks(Socket& socket, const Proxy& proxy) {
-  std::string offer(1, kSocksVersion);
-  offer += proxy.user.empty() ? 1 : 2;
-  offer += kSocksNoLogin;
-  if (!proxy.user.empty()) offer += kSocksPasswordLogin;
+  std::string logins(1, kSocksNoLogin);
+  if (!proxy.user.empty()) logins += kSocksPasswordLogin;
+  const std::string offer = kSocksVersion + SocksText(logins);
   co_await SendAll(socket, offer);
   const std::string choice = co_await Receive(socket, 2);
   if (choice[0] != kSocksVersion) throw std::runtime_error("it does not speak SOCKS5");

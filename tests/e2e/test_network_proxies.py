@@ -103,6 +103,16 @@ def test_proxy_failures_say_why_and_never_go_direct(box, hosts, site, tinyproxy)
     assert site.requests() == []
 
 
+def test_garbage_from_a_proxy_fails_that_connection_alone(box, peer):
+    answers = [b"", b"\r\n\r\n", b"HTTP/1.1 2\r\n\r\n", b"x" * 100_000, b"\5\0\5\0\0\3\xff"]
+    for port, answer in enumerate(answers, 7000):
+        peer(lambda server, answer=answer: (server.recv(999), server.sendall(answer)), port)
+        for scheme in ("http", "https", "socks5"):
+            proxy = f"{scheme}://peer.example.test:{port}"
+            assert box.shield(CURL, "http://github.com/", env={"ALL_PROXY": proxy}).status != 0
+            assert proxy in box.audit(rule="network/unreachable")[-1]["reason"]
+
+
 def test_socks_proxy(box, hosts, site):
     start_with_own_hosts(box, hosts, ["microsocks", "-u", "dev", "-P", PASSWORD], 1080)
     proxy = f"socks5://dev:{PASSWORD}@proxy.example.test"

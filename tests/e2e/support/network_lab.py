@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import resource
 import socket
 import struct
 import subprocess
@@ -59,7 +60,10 @@ class Site:
         self.ca = certificates / "ca.pem"
         self.www.mkdir(parents=True)
         (root / "nginx.conf").write_text(NGINX.format(root=root, certificates=certificates))
-        hosts.spawn(["nginx", "-e", root / "error.log", "-c", root / "nginx.conf"])
+        descriptors = f"--nofile={resource.getrlimit(resource.RLIMIT_NOFILE)[1]}"
+        hosts.spawn(
+            ["prlimit", descriptors, "nginx", "-e", root / "error.log", "-c", root / "nginx.conf"]
+        )
         wait_until(lambda: hosts.accepts(443), "nginx")
 
     def requests(self) -> list[str]:
