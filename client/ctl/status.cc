@@ -1,9 +1,11 @@
+#include <poll.h>
+#include <sys/syscall.h>
+
 #include <csignal>
 #include <functional>
 #include <thread>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/state.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/output.h"
@@ -68,10 +70,12 @@ std::optional<v1::StatusReply> RunningStatus() {
   return std::nullopt;
 }
 
+// A pidfd also tells of an orphan whose status nobody collects, as in a container with no init.
 bool ProcessHasEnded(pid_t pid) {
-  if (kill(pid, 0) == -1) return true;
-  // In a container with no init, nobody collects an orphan's status.
-  return !ReadLink("/proc/" + std::to_string(pid) + "/exe") && errno == ENOENT;
+  const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (!process) return kill(pid, 0) == -1;
+  pollfd ended = {process.get(), POLLIN};
+  return poll(&ended, 1, 0) == 1;
 }
 
 void WaitForDaemon(const std::string& to_do, const std::function<bool()>& done) {
