@@ -71,7 +71,7 @@ class CommandLine : public CommandTree {
       edit.set_reason(reason_);
       if (fixed_value != nullptr) edit.add_values(fixed_value);
       for (const std::string& value : words_) edit.add_values(value);
-      return EditPolicy(options_, edit);
+      return EditPolicy(options_, edit, yes_);
     });
     AddEditFlags(command);
     return command;
@@ -81,7 +81,7 @@ class CommandLine : public CommandTree {
     command.add_flag("--project", project_, "Edit the project's policy instead of your own");
     command.add_option("--policy", options_.scope.policy_file, "Edit this file instead");
     command.add_option("--reason", reason_, "Kept in the audit log");
-    command.add_flag("-y,--yes", yes_)->group("");  // Nothing is asked; scripts may pass it anyway.
+    command.add_flag("-y,--yes", yes_, "Do not ask before a grant replaces a denial");
   }
 
   void TakeWords(CLI::App& command, const char* name) {

@@ -56,7 +56,7 @@ int CheckPolicy(const Options& options, const std::vector<std::string>& files, b
 int PrintSchema();
 int ListRules(const Options& options);
 int ListServers(const Options& options);
-int EditPolicy(const Options& options, v1::PolicyEdit edit);
+int EditPolicy(const Options& options, v1::PolicyEdit edit, bool yes);
 
 // `directory` is the project's, or empty for the current one.
 int Trust(const Options& options, const std::string& directory, bool yes);

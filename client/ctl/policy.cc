@@ -126,9 +126,17 @@ int ListServers(const Options& options) {
   return 0;
 }
 
-int EditPolicy(const Options& options, v1::PolicyEdit edit) {
+int EditPolicy(const Options& options, v1::PolicyEdit edit, bool yes) {
   *edit.mutable_context() = MakeContext(options.scope);
-  const v1::PolicyEditReply reply = ControlClient().EditPolicy(edit);
+  ControlClient client;
+  v1::PolicyEditReply reply = client.EditPolicy(edit);
+  if (!reply.questions().empty()) {
+    if (!yes && !std::all_of(reply.questions().begin(), reply.questions().end(), Confirm)) {
+      throw UserError("nothing was changed; answer y, or pass --yes");
+    }
+    edit.set_force(true);
+    reply = client.EditPolicy(edit);
+  }
   if (options.json) {
     PrintJson({{"file", reply.file()},
                {"changes", JsonList(reply.changes())},

@@ -20,7 +20,7 @@ struct PolicyRequest {
     std::string name;  // A variable or a flag.
     std::string key;   // Empty for a variable.
     std::string value;
-    auto operator<=>(const Override&) const = default;
+    auto operator<=>(const Override&) const = default;  // NOLINT(modernize-use-nullptr)
   };
   std::string user_file;
   bool user_file_was_named = false;
@@ -28,7 +28,7 @@ struct PolicyRequest {
   std::vector<std::string> project_files;  // Outermost first; they need not exist.
   std::vector<Override> overrides;
 
-  auto operator<=>(const PolicyRequest&) const = default;
+  auto operator<=>(const PolicyRequest&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Project files are looked for from `project` down to the context's directory.

@@ -20,9 +20,10 @@ namespace {
 
 EditTarget FindEditTarget(const Daemon& daemon, const v1::PolicyEdit& request) {
   EditTarget target{.path = MakePolicyRequest(request.context(), "", daemon.home).user_file,
-                    .home = daemon.home};
+                    .home = daemon.home,
+                    .root = ProjectOf(daemon, request.context())};
   if (request.project()) {
-    target.project = ProjectOf(daemon, request.context());
+    target.project = target.root;
     if (target.project.size() <= 1 || target.project == daemon.home) {
       throw UserError("this directory is not a project; change to one, or drop --project");
     }
@@ -44,6 +45,19 @@ std::string DescribeEdit(const Edit& edit) {
   if (edit.operation == Edit::Operation::kSet) return "set " + edit.key + " to " + value;
   const bool adds = edit.operation == Edit::Operation::kAdd;
   return (adds ? "added " + value + " to " : "removed " + value + " from ") + edit.key;
+}
+
+// A grant lifts a denial that someone wrote only once the person has agreed to that.
+void AskAboutLiftedDenials(const std::vector<Edit>& edits, const EditTarget& target,
+                           v1::PolicyEditReply& reply) {
+  for (const Edit& edit : edits) {
+    if (edit.operation != Edit::Operation::kRemove ||
+        RequireKey(edit.key).role != Key::Role::kDenials)
+      continue;
+    const bool everywhere = target.project.empty() && edit.value.find_first_of("/~") != 0;
+    reply.add_questions("Remove " + edit.value + " from " + edit.key + " in " + target.name +
+                        (everywhere ? ", for every project?" : "?"));
+  }
 }
 
 void RefuseIfOverruled(const Edit& edit, const PolicySources& sources, const std::string& home) {
@@ -183,6 +197,10 @@ v1::PolicyEditReply EditPolicy(Daemon& daemon, const v1::PolicyEdit& request) {
   const v1::Context& context = request.context();
   const PolicySources sources = daemon.policies.Sources(context, ProjectOf(daemon, context));
   const std::vector<Edit> edits = PlanEdits(request, target, *PolicyFor(daemon, context));
+  if (request.operation() == v1::PolicyEdit::ADD && !request.force()) {
+    AskAboutLiftedDenials(edits, target, reply);
+    if (!reply.questions().empty()) return reply;
+  }
   std::string bytes = target.bytes;
   for (const Edit& edit : edits) {
     RefuseIfOverruled(edit, sources, daemon.home);

@@ -30,8 +30,7 @@ class EditPlanner {
   void PlanOne(const std::string& value) {
     switch (request_.operation()) {
       case v1::PolicyEdit::ADD:
-        // On a tie the stricter rule wins, so an earlier `allow read` would undo this.
-        if (request_.key() == "file.read_write") ChangeList(kRemove, "file.read_only", value);
+        RemoveStricterEntries(value);
         return ChangeList(kAdd, request_.key(), value);
       case v1::PolicyEdit::REMOVE:
         return ChangeList(kRemove, request_.key(), value);
@@ -51,11 +50,28 @@ class EditPlanner {
     }
   }
 
+  std::string Absolute(const std::string& start, const std::string& path) const {
+    return NormalizePath(JoinPath(start, ExpandHome(path, target_.home)));
+  }
+
+  // On a tie the stricter rule wins, so a grant must take the place of an entry for the same path.
+  void RemoveStricterEntries(const std::string& written) {
+    const bool writes = request_.key() == "file.read_write";
+    if (!writes && request_.key() != "file.read_only") return;
+    const std::string path = Absolute(request_.context().directory(), written);
+    for (const std::string key : {"file.deny", "file.extra_deny", "file.read_only"}) {
+      const Value* list = layer_.Find(key);
+      if (list == nullptr || (!writes && key != "file.deny")) continue;
+      for (const Value& item : list->items) {
+        if (Absolute(target_.root, item.text) == path) edits_.push_back({kRemove, key, item.text});
+      }
+    }
+  }
+
   // A path on the command line starts at the current directory; one in a file, at the project.
   std::string Anchor(const std::string& written) const {
     if (written.empty() || (written[0] == '~' && !Contains("~", written))) return written;
-    const std::string path =
-        NormalizePath(JoinPath(request_.context().directory(), ExpandHome(written, target_.home)));
+    const std::string path = Absolute(request_.context().directory(), written);
     if (!Contains(target_.project, path)) return AbbreviateHome(path, target_.home);
     const std::string inside = path.substr(std::min(path.size(), target_.project.size() + 1));
     return inside.empty() ? "." : inside.find_first_of("~$%") == 0 ? "./" + inside : inside;

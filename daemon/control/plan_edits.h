@@ -18,6 +18,7 @@ struct EditTarget {
   bool exists = false;
   std::string project;  // Empty for the user's file.
   std::string home;
+  std::string root;  // Where relative paths in the file start, for a launch from here.
 };
 
 // The edits that carry out a request, with each value in its usual spelling. Throws UserError.

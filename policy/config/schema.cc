@@ -42,7 +42,7 @@ Shape Required(Shape shape) {
 }
 
 const Shape& Paths() {
-  static const Shape shape = ListOf(Text(SpellPath));
+  static const Shape shape = ListOf({.normalize = SpellPath, .any_length = true});
   return shape;
 }
 

@@ -54,12 +54,12 @@ std::string ConformNumber(const std::string& text, const Shape& shape) {
   return whole ? std::to_string(static_cast<int>(number)) : text;
 }
 
-void CheckText(const std::string& text, bool many_lines) {
-  if (text.size() > kMaxTextBytes)
+void CheckText(const std::string& text, const Shape& shape) {
+  if (!shape.any_length && text.size() > kMaxTextBytes)
     throw UserError("longer than the limit of 4096 bytes; shorten it");
   if (ToValidUtf8(text) != text) throw UserError("this is not UTF-8; save the file as UTF-8");
   const auto control = [&](unsigned char c) {
-    return c == '\n' ? !many_lines : c < ' ' || c == 0x7F;
+    return c == '\n' ? !shape.many_lines : c < ' ' || c == 0x7F;
   };
   if (std::ranges::any_of(text, control)) {
     throw UserError("this holds a line break or a control character; write it on one line");
@@ -70,7 +70,7 @@ void CheckText(const std::string& text, bool many_lines) {
 }
 
 std::string ConformScalar(const std::string& text, const Shape& shape) {
-  CheckText(text, shape.many_lines);
+  CheckText(text, shape);
   if (shape.type == Type::kText) return shape.normalize ? shape.normalize(text) : text;
   const std::string word(Trim(text));
   if (shape.type == Type::kBool) return ConformBool(word);

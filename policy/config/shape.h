@@ -25,6 +25,7 @@ struct Shape {
   std::string field;            // Its name in a record.
   bool required = false;        // A field that must be there; a list that may not be empty.
   bool many_lines = false;
+  bool any_length = false;
 
   bool is_collection() const { return type == Type::kList || type == Type::kMap; }
 };

@@ -113,6 +113,21 @@ def test_set_and_add_reach_any_key(box):
     assert setting(box, "network.publish")["value"] == [3000]
 
 
+def test_a_grant_replaces_a_denial_of_the_same_path_once_confirmed(box):
+    box.write(".env", "text\n")
+    text = "file: {deny: [.env, other], extra_deny: [~/project/.env]}\n"
+    box.policy(text)
+    declined = box.ctl("allow", "read", box.path(".env"))
+    assert declined.status == 1 and "for every project?" in declined.err
+    assert box.read(USER_POLICY) == text
+    box.ctl("allow", "read", box.path(".env"), input="y\n").ok()
+    assert box.shield("cat .env").ok() == "text\n"
+    box.refused("echo more >> .env")
+    box.ctl("allow", "write", ".env", "--yes").ok()
+    box.shield("echo more >> .env").ok()
+    assert setting(box, "file.deny")["value"] == ["other"]
+
+
 def test_a_grant_without_effect_says_so(box):
     box.policy("network: {blocked_hosts: ['*.example.test']}")
     result = box.ctl("allow", "host", "a.example.test")

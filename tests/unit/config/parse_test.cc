@@ -158,6 +158,14 @@ TEST(PolicyFile, AnErrorNeverQuotesASecret) {
   }
 }
 
+TEST(PolicyFile, OnlyAPathMayBeVeryLong) {
+  const std::string name(20000, 'a');
+  EXPECT_THAT(ValuesOf(Combine({UserFile("file: {deny: [" + name + "]}")}).file.deny),
+              ElementsAre(name));
+  EXPECT_THAT(ErrorOf([&] { UserFile("mcp: {blocked: [" + name + "]}"); }),
+              HasSubstr("4096 bytes"));
+}
+
 TEST(PolicyFile, LimitsAreKept) {
   std::string bomb = "a0: &a0 [x, x, x, x, x, x, x, x]\n";
   for (int i = 1; i < 12; ++i) {
