@@ -1,5 +1,6 @@
 #include "client/hook/json.h"
 
+#include <algorithm>
 #include <charconv>
 
 #define JSON_NO_IO  // Streams would add their start-up to every launch and hook call.
@@ -27,13 +28,18 @@ bool IsLowSurrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
 // JavaScript writes half a surrogate pair when it cuts a string, and the parser refuses one.
 // Returns the position of the quote that ends the string starting at `position`.
 size_t MendString(std::string& text, size_t position) {
-  for (; position < text.size() && text[position] != '"'; ++position) {
-    if (text[position] != '\\') continue;
+  const char* const data = text.data();
+  for (const size_t size = text.size(); position < size && data[position] != '"'; ++position) {
+    if (data[position] != '\\') continue;
+    if (data[position + 1] != 'u') {
+      ++position;
+      continue;
+    }
     const unsigned unit = EscapeAt(text, position);
     if (IsHighSurrogate(unit) && IsLowSurrogate(EscapeAt(text, position + kEscapeLength))) {
       position += kEscapeLength;
     } else if (IsHighSurrogate(unit) || IsLowSurrogate(unit)) {
-      text.replace(position + 2, 4, "FFFD");
+      std::copy_n("FFFD", 4, text.data() + position + 2);
     }
     ++position;
   }
@@ -56,6 +62,12 @@ void MendAndCheckLimits(std::string& text) {
                       std::to_string(kMaxPayloadValues));
     }
   }
+}
+
+bool IsAscii(std::string_view text) {
+  unsigned char bits = 0;
+  for (const char c : text) bits |= c;
+  return bits < 0x80;
 }
 
 void CollectTexts(const nlohmann::json& value, std::vector<std::string_view>& texts) {
@@ -81,7 +93,7 @@ std::string Dump(const nlohmann::json& value) {
 
 Json Json::Parse(std::string_view text) {
   if (Trim(text).empty()) throw UserError("the payload is empty; send the event as JSON on stdin");
-  std::string mended = ToValidUtf8(text);
+  std::string mended = IsAscii(text) ? std::string(text) : ToValidUtf8(text);
   MendAndCheckLimits(mended);
   try {
     return Json(std::make_shared<const nlohmann::json>(nlohmann::json::parse(mended)));
