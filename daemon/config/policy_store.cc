@@ -19,8 +19,10 @@ namespace {
 // Past this many, the policies that no sandbox holds are forgotten.
 constexpr size_t kMaxCachedPolicies = 256;
 
+}  // namespace
+
 // One reading of a request's inputs.
-struct Loaded {
+struct LoadedPolicy {
   Inputs inputs;
   std::string error;
   std::shared_ptr<const Policy> policy;  // With an error, the last good one.
@@ -36,8 +38,6 @@ struct Loaded {
   }
 };
 
-}  // namespace
-
 class PolicyStore::Cache {
  public:
   Cache(std::string home, AuditSink& audit, ManagedLocation managed)
@@ -51,15 +51,15 @@ class PolicyStore::Cache {
   const std::string& home() const { return home_; }
   PolicyFetcher& fetcher() { return fetcher_; }
 
-  std::shared_ptr<const Loaded> Get(const PolicyRequest& request) {
+  std::shared_ptr<const LoadedPolicy> Get(const PolicyRequest& request) {
     auto cached = Find(request);
     if (cached && cached->error.empty() && cached->inputs.Unchanged()) return cached;
     // One reading at a time, or an older one could replace a newer.
     const std::lock_guard reading(read_mutex_);
     cached = Find(request);
     if (cached && cached->error.empty() && cached->inputs.Unchanged()) return cached;
-    const Loaded before = cached ? *cached : Loaded();
-    auto loaded = std::make_shared<const Loaded>(Read(request, before));
+    const LoadedPolicy before = cached ? *cached : LoadedPolicy();
+    auto loaded = std::make_shared<const LoadedPolicy>(Read(request, before));
     AuditChanges(before, *loaded);
     Keep(request, loaded);
     return loaded;
@@ -90,14 +90,14 @@ class PolicyStore::Cache {
   }
 
  private:
-  std::shared_ptr<const Loaded> Find(const PolicyRequest& request) {
+  std::shared_ptr<const LoadedPolicy> Find(const PolicyRequest& request) {
     const std::lock_guard lock(mutex_);
     const auto found = loaded_.find(request);
     return found == loaded_.end() ? nullptr : found->second;
   }
 
-  Loaded Read(const PolicyRequest& request, const Loaded& before) {
-    Loaded loaded{
+  LoadedPolicy Read(const PolicyRequest& request, const LoadedPolicy& before) {
+    LoadedPolicy loaded{
         .policy = before.policy, .fingerprint = before.fingerprint, .files = before.files};
     try {
       const PolicySources sources = ReadSources(request, loaded.inputs);
@@ -130,7 +130,7 @@ class PolicyStore::Cache {
   }
 
   // Many requests share a file, and each change of it gets one row.
-  void AuditChanges(const Loaded& before, const Loaded& after) {
+  void AuditChanges(const LoadedPolicy& before, const LoadedPolicy& after) {
     const auto record = [&](const char* rule, const std::string& subject, const std::string& hash) {
       AuditEvent event{.kind = "policy", .verdict = "allow", .rule = rule, .subject = subject};
       if (!hash.empty()) event.details["sha256"] = hash;
@@ -155,7 +155,7 @@ class PolicyStore::Cache {
     }
   }
 
-  void Keep(const PolicyRequest& request, const std::shared_ptr<const Loaded>& loaded) {
+  void Keep(const PolicyRequest& request, const std::shared_ptr<const LoadedPolicy>& loaded) {
     const std::lock_guard lock(mutex_);
     if (loaded_.size() >= capacity_) ForgetUnused();
     loaded_[request] = loaded;
@@ -196,7 +196,7 @@ class PolicyStore::Cache {
   std::string last_error_;
 
   std::mutex mutex_;
-  std::map<PolicyRequest, std::shared_ptr<const Loaded>> loaded_;
+  std::map<PolicyRequest, std::shared_ptr<const LoadedPolicy>> loaded_;
   size_t capacity_ = kMaxCachedPolicies;
 
   std::mutex listener_mutex_;
