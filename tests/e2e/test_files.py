@@ -129,7 +129,7 @@ def test_caches_work_and_belong_to_the_project(box):
 
 @pytest.mark.parametrize("root", ["~/.cache/poetry/env", "~/.npm/_npx/1/node_modules", "/tmp/{}"])
 def test_a_toolchain_in_a_replaced_directory_stays_in_view(box, root):
-    root = box.path(root.format(box.canary))
+    root = box.path(root.format(box.root.name))
     box.write(root / "lib/version", "1\n")
     box.write(root / "bin/tool", '#!/bin/sh\ncat "${0%/*}/../lib/version"\n', 0o755)
     box.policy("file:\n  tmp: private\n")
