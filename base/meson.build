@@ -1,6 +1,6 @@
 base_library = static_library(
   'base',
-  files('environment.cc', 'files.cc', 'json_text.cc', 'path.cc', 'state.cc', 'text.cc', 'unix_socket.cc'),
+  files('environment.cc', 'files.cc', 'json_text.cc', 'outside_channel.cc', 'path.cc', 'state.cc', 'text.cc', 'unix_socket.cc'),
   cpp_args: '-DAGENTJAIL_VERSION="@0@"'.format(meson.project_version()),
   include_directories: root,
   dependencies: json,

@@ -16,6 +16,7 @@
 #include "client/launcher/linux/mount_helper.h"
 #include "client/launcher/shield.h"
 #include "client/netproxy/netproxy.h"
+#include "client/outside/outside.h"
 #include "client/permish/permish.h"
 
 namespace agentjail {
@@ -28,6 +29,7 @@ constexpr std::string_view kAgentCommands[] = {"claude", "codex", "copilot", "ge
 constexpr char kOverview[] = R"(Usage:
   agentjail claude|codex|copilot|gemini|cursor [flags] [agent arguments]
   agentjail run [flags] -- COMMAND...      any command, in the same sandbox
+  agentjail bypass --reason TEXT -- CMD... from inside: runs outside once a person approves
   agentjail statusline                     says whether this process is confined
   agentjail status|doctor|audit|why|...    the commands of agentjailctl
 
@@ -51,6 +53,9 @@ int RunSubcommand(Arguments arguments) {
   if (command == "run") return RunShield(ShieldForm::kRun, "", rest);
   if (command == "hook") return RunHook(rest);
   if (command == "statusline") return RunStatusline(rest);
+  if (command == "bypass") return RunBypass(rest);
+  if (command == "outside") return RunOutsideServer(rest);
+  if (command == "clipboard") return RunClipboard(rest);
   if (command == "probe") return RunProbe();
   if (command == "mount-helper") return RunMountHelper();
 

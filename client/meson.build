@@ -3,7 +3,7 @@ subdir('rpc')
 # `agentjail` is static: the dynamic loader alone would take longer than a hook call may.
 agentjail_dependencies = [client_rpc, json, dependency('protobuf-lite', static: true)]
 agentjail_libraries = []
-foreach folder : ['browser', 'hook', 'launcher', 'netproxy', 'permish']
+foreach folder : ['browser', 'hook', 'launcher', 'netproxy', 'outside', 'permish']
   agentjail_sources = []
   subdir(folder)
   if agentjail_sources.length() > 0

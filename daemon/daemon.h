@@ -6,10 +6,12 @@
 
 namespace agentjail {
 
+class Approvals;
 class AuditLog;
 class Host;
 class PolicyStore;
 class Sandboxes;
+class ToolAsks;
 
 // The daemon's long-lived parts, as the RPC services see them. main.cc builds them.
 struct Daemon {
@@ -20,6 +22,8 @@ struct Daemon {
   AuditLog& audit;
   PolicyStore& policies;
   Sandboxes& sandboxes;
+  Approvals& approvals;
+  ToolAsks& tool_asks;
 
   // Both return at once; the process ends after the calls under way are answered. Live sandboxes
   // outlast a restart. After a stop their hooks deny and their network is closed.

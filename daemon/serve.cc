@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "base/text.h"
+#include "daemon/approvals/tool_asks.h"
 #include "daemon/audit/audit_log.h"
 #include "daemon/config/policy_store.h"
 #include "daemon/files/file_guards.h"
@@ -21,6 +22,7 @@
 #include "daemon/host/name_index.h"
 #include "daemon/keeper/protocol.h"
 #include "daemon/network/network.h"
+#include "daemon/outside/outside.h"
 #include "daemon/rpc/server.h"
 #include "daemon/sandbox/registry.h"
 
@@ -105,12 +107,15 @@ int RunServer(const std::string& given_home) {
   Ending ending(keeper);
   AuditLog audit(JoinPath(state, kAuditFile));
   PolicyStore policies(home, audit);
-  Network network(state);
+  Approvals approvals(state, host, audit);
+  ToolAsks tool_asks(approvals, host);
+  Network network(approvals);
   const MountHelper helper(ProgramDirectory());
   EventLoop loop("sandboxes");
   FileGuards guards(loop, host, audit, helper);
+  Outside outside(loop, approvals, host, audit);
   const Preparer preparer(
-      {home, state, ProgramDirectory(), host, audit, policies, network, guards});
+      {home, state, ProgramDirectory(), host, audit, policies, network, guards, outside});
   RpcServer server(std::string(Trim(ReadFile(JoinPath(state, kControlToken), 1024).value())));
   Registry registry(
       {loop, preparer, helper, audit, policies, keeper, [&](UniqueFd listener, std::string id) {
@@ -123,6 +128,8 @@ int RunServer(const std::string& given_home) {
                 .audit = audit,
                 .policies = policies,
                 .sandboxes = registry,
+                .approvals = approvals,
+                .tool_asks = tool_asks,
                 .stop = [&] { ending.Request(0); },
                 .restart = [&] { ending.Request(kRestartStatus); }};
 

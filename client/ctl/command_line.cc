@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/state.h"
 #include "base/text.h"
+#include "client/ctl/approvals.h"
 #include "client/ctl/command_tree.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/install.h"
@@ -39,6 +40,7 @@ class CommandLine : public CommandTree {
     AddPolicyCommands();
     AddServerCommands();
     AddTrustCommands();
+    AddApprovalCommands(*this, options_);
     AddInstallCommands(root());
     Command(root(), "version", "Print the version", [] {
       PrintLine("agentjailctl " + std::string(Version()));

@@ -1,4 +1,5 @@
 ctl_sources = files(
+  'approvals.cc',
   'audit.cc',
   'command_line.cc',
   'command_tree.cc',

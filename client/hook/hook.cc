@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hook_files.h"
+#include "base/outside_channel.h"
 #include "base/path.h"
 #include "base/state.h"
 #include "base/text.h"
@@ -24,6 +25,9 @@ namespace {
 // else may hang, such as input that never ends.
 constexpr std::chrono::seconds kDaemonTimeout{6};
 constexpr unsigned kDeadlineSeconds = 8;
+
+// No further round of waiting for a person starts after this, so the last ends within 20 seconds.
+constexpr std::chrono::seconds kApprovalPatience{13};
 
 constexpr std::string_view kUsage =
     R"(usage: agentjail-hook [--agent NAME] [--socket PATH] [--unreachable MODE]
@@ -189,9 +193,17 @@ Response BeforeTool(const Options& options, const Event& event) {
       socket.empty() ? "/agentjail.v1.Control/Evaluate" : "/agentjail.v1.Agent/Evaluate";
   v1::EvaluateReply reply;
   try {
+    const auto limit = std::chrono::steady_clock::now() + kApprovalPatience;
     CallDaemon(Connect(socket), method, request, reply, kDaemonTimeout);
+    while (reply.rule() == kAwaitingApprovalRule && std::chrono::steady_clock::now() < limit) {
+      alarm(kDeadlineSeconds);
+      CallDaemon(Connect(socket), method, request, reply, kDaemonTimeout);
+    }
   } catch (const DaemonUnreachable& error) {
-    return WithoutDaemon(options, request.call(), error.what());
+    // A call that waits for a person does not pass because the daemon went away.
+    if (reply.rule() != kAwaitingApprovalRule) {
+      return WithoutDaemon(options, request.call(), error.what());
+    }
   }
   return Respond(adapter, AnswerTo(reply, event), reply.reason());
 }

@@ -4,10 +4,13 @@
 #include <deque>
 #include <mutex>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/hook_files.h"
+#include "base/outside_channel.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "daemon/approvals/tool_asks.h"
 #include "daemon/audit/audit_log.h"
 #include "daemon/config/policy_store.h"
 #include "policy/agents/explain.h"
@@ -53,6 +56,29 @@ void SettleUnaskable(const v1::ToolCall& call, Decision& decision) {
   decision.verdict = Verdict::kDeny;
   decision.reason += " This needs the user's approval, which " + call.agent() +
                      " cannot ask for here, so it is denied. Ask the user to do it themselves.";
+}
+
+// Puts the ask in the approval queue instead. Returns false if this round has nothing to record.
+bool AskThroughQueue(Daemon& daemon, const Spec& spec, const v1::EvaluateRequest& request,
+                     Decision& decision) try {
+  const ToolAsks::Progress progress = daemon.tool_asks.Ask(spec, request, decision.reason);
+  const std::string& id = progress.ticket->id;
+  if (progress.outcome == Outcome::kApproved) {
+    decision = {.rule = decision.rule, .reason = "the user approved it"};
+  } else if (progress.outcome == Outcome::kWaiting) {
+    decision.reason += " This waits for the user's approval (" + decision.rule +
+                       "). Ask them to run `agentjailctl approve " + id +
+                       "` in another terminal, then make exactly this call again.";
+    return progress.is_new;
+  } else {
+    decision.verdict = Verdict::kDeny;
+    decision.reason += " It is denied: " + progress.ticket->Refusal() + ".";
+  }
+  return true;
+} catch (const UserError& error) {
+  decision.verdict = Verdict::kDeny;
+  decision.reason += " It is denied: " + std::string(error.what()) + ".";
+  return true;
 }
 
 // Under `agentjail AGENT`, a hook that `agentjailctl install` wired sees each call too.
@@ -120,6 +146,8 @@ v1::EvaluateReply EvaluateToolCall(Daemon& daemon, const Spec& spec,
   if (spec.id.empty()) NoteFallback(daemon, spec);
   Decision decision = Judge(request.call(), spec, daemon.host);
   AuditEvent row = RowFor(spec, request.call());
+  bool is_news = true;
+  bool is_queued = false;
   if (decision.verdict != Verdict::kAllow && spec.policy->monitor) {
     const std::string verdict = kVerdictNames[static_cast<int>(decision.verdict)];
     row.details["monitor"] = verdict;
@@ -127,12 +155,23 @@ v1::EvaluateReply EvaluateToolCall(Daemon& daemon, const Spec& spec,
                 .reason = "monitor mode; would " + verdict + ": " + decision.reason};
   } else if (decision.verdict == Verdict::kAsk && !CanAsk(spec, request)) {
     row.details["policy_verdict"] = "ask";
-    SettleUnaskable(request.call(), decision);
+    is_queued = spec.interactive && !spec.id.empty();
+    if (is_queued) {
+      is_news = AskThroughQueue(daemon, spec, request, decision);
+    } else {
+      SettleUnaskable(request.call(), decision);
+    }
   }
   row.verdict = kVerdictNames[static_cast<int>(decision.verdict)];
   row.rule = decision.rule;
   row.reason = decision.reason;
-  if (!IsSecondSighting(spec, request, decision.verdict)) daemon.audit.Record(std::move(row));
+  if (is_news && !IsSecondSighting(spec, request, decision.verdict)) {
+    daemon.audit.Record(std::move(row));
+  }
+  if (is_queued && decision.verdict == Verdict::kAsk) {
+    decision.verdict = Verdict::kDeny;
+    decision.rule = kAwaitingApprovalRule;
+  }
 
   v1::EvaluateReply reply;
   reply.set_rule(ToValidUtf8(decision.rule));

@@ -29,15 +29,7 @@ constexpr const char* kSearchPaths[] = {"PATH",       "LD_LIBRARY_PATH", "LD_PRE
                                         "RUBYLIB",    "BASH_ENV",        "GIT_EXEC_PATH"};
 
 Environment OutsideEnvironment(const Spec& spec, const Host& host) {
-  Environment environment = spec.launch_environment;
-  for (const char* name : kSearchPaths) {
-    std::vector<std::string> kept;
-    for (const std::string_view path : Split(Lookup(environment, name), ':')) {
-      if (path.starts_with('/') && !SandboxControls(spec, host, path)) kept.emplace_back(path);
-    }
-    environment.erase(name);
-    if (!kept.empty()) environment[name] = Join(kept, ":");
-  }
+  Environment environment = WithoutWritableSearchPaths(spec, host);
   for (const char* name :
        {"NODE_OPTIONS", "GIT_DIR", "GIT_WORK_TREE", "GIT_ASKPASS", "SSH_ASKPASS"}) {
     environment.erase(name);
@@ -128,6 +120,19 @@ bool SandboxControls(const Spec& spec, const Host& host, std::string_view path) 
     const PathRule& rule = spec.files.Governing(step);
     return rule.access == Access::kWrite && rule.backing == Backing::kHost;
   });
+}
+
+Environment WithoutWritableSearchPaths(const Spec& spec, const Host& host) {
+  Environment environment = spec.launch_environment;
+  for (const char* name : kSearchPaths) {
+    std::vector<std::string> kept;
+    for (const std::string_view path : Split(Lookup(environment, name), ':')) {
+      if (path.starts_with('/') && !SandboxControls(spec, host, path)) kept.emplace_back(path);
+    }
+    environment.erase(name);
+    if (!kept.empty()) environment[name] = Join(kept, ":");
+  }
+  return environment;
 }
 
 std::string AskOutside(const Spec& spec, const Host& host, const std::vector<std::string>& argv,

@@ -1,5 +1,8 @@
 #include "daemon/network/egress.h"
 
+#include "base/error.h"
+#include "daemon/approvals/approvals.h"
+#include "daemon/host/event_loop.h"
 #include "daemon/network/proxy_client.h"
 #include "daemon/network/registry.h"
 #include "daemon/network/sockets.h"
@@ -23,6 +26,13 @@ std::string DescribeFailure(const std::exception& error) {
   return system != nullptr ? system->code().message() : error.what();
 }
 
+HostVerdict Approved() {
+  return {.allowed = true,
+          .rule = "network/approved",
+          .source = "network.unlisted",
+          .reason = "the user approved it"};
+}
+
 Task<> ResolveInto(Resolver& resolver, const std::string& host, ResolvedHost& resolved) {
   resolved = co_await resolver.Resolve(host);
 }
@@ -37,11 +47,13 @@ struct Egress::Route {
   std::optional<Socket> socket;
 };
 
-Egress::Egress(const Executor& executor, std::shared_ptr<const Spec> spec, AuditSink& audit)
+Egress::Egress(const Executor& executor, std::shared_ptr<const Spec> spec, AuditSink& audit,
+               Approvals& approvals)
     : spec_(std::move(spec)),
       scope_(std::make_shared<Scope>(executor)),
       journal_(std::make_shared<Journal>(audit, spec_->id)),
       resolver_(*scope_),
+      approvals_(approvals),
       registries_known_(executor) {}
 
 void Egress::SetSpec(std::shared_ptr<const Spec> spec) {
@@ -60,6 +72,32 @@ Task<HostVerdict> Egress::Decide(std::string host, std::optional<uint16_t> port)
   if (!std::exchange(registries_asked_, true)) scope_->Spawn(LearnRegistries());
   co_await registries_known_.Wait();
   co_return JudgeHost(*spec_, host, port);
+}
+
+Task<HostVerdict> Egress::AskPerson(Destination destination) {
+  ApprovalRequest request{.kind = kHostKind, .subject = NameOf(destination)};
+  request.reason = "it is not on the allowlist";
+  std::shared_ptr<const Ticket> ticket;
+  std::string refusal;
+  try {
+    ticket = approvals_.Ask(*spec_, request);
+  } catch (const UserError& error) {
+    refusal = error.what();
+  }
+  if (ticket && ticket->outcome == Outcome::kWaiting) {
+    Descriptor settled(scope_->executor(), Duplicate(ticket->settled.get()).release());
+    co_await Readable(settled);
+  }
+  // The policy may have changed meanwhile.
+  HostVerdict verdict = JudgeHost(*spec_, destination.host, destination.port);
+  if (!IsForAPerson(*spec_, verdict)) co_return verdict;
+  if (ticket && ticket->outcome == Outcome::kApproved) {
+    approved_.insert(request.subject);
+    co_return Approved();
+  }
+  if (ticket) refusal = ticket->Refusal();
+  verdict.reason += ", and " + refusal;
+  co_return verdict;
 }
 
 Task<> Egress::LearnRegistries() {
@@ -90,6 +128,7 @@ Task<HostVerdict> Egress::Admit(Destination destination) {
   } else {
     verdict = co_await Decide(destination.host, destination.port);
   }
+  if (IsForAPerson(*spec_, verdict)) verdict = co_await AskPerson(destination);
   if (!verdict.allowed) Refuse(destination, verdict);
   co_return verdict;
 }
@@ -127,7 +166,11 @@ Task<Socket> Egress::Dial(Destination destination) {
 }
 
 Task<> Egress::DialInto(const Destination& destination, std::optional<Socket>& socket) {
-  const HostVerdict verdict = co_await Admit(destination);
+  // The interceptor dials for a connection that was admitted already, so nobody is asked twice.
+  HostVerdict verdict = Approved();
+  const bool approved = approved_.contains(NameOf(destination)) && !destination.chosen_by_user &&
+                        IsForAPerson(*spec_, JudgeHost(*spec_, destination.host, destination.port));
+  if (!approved) verdict = co_await Admit(destination);
   socket = co_await Connect(destination, verdict);
 }
 

@@ -13,12 +13,22 @@
 #include "policy/network/judge_host.h"
 #include "policy/network/upstream_proxy.h"
 
+namespace agentjail {
+class Approvals;
+}
+
 namespace agentjail::net {
+
+// Whether `network.unlisted: ask` leaves this refusal to a person.
+inline bool IsForAPerson(const Spec& spec, const HostVerdict& verdict) {
+  return !verdict.allowed && verdict.rule == kHostUnlistedRule && spec.policy->network.ask_unlisted;
+}
 
 // Decides where one sandbox may connect, and connects there.
 class Egress : public Dialer, public std::enable_shared_from_this<Egress> {
  public:
-  Egress(const Executor& executor, std::shared_ptr<const Spec> spec, AuditSink& audit);
+  Egress(const Executor& executor, std::shared_ptr<const Spec> spec, AuditSink& audit,
+         Approvals& approvals);
 
   const Spec& spec() const { return *spec_; }
   void SetSpec(std::shared_ptr<const Spec> spec);
@@ -31,7 +41,8 @@ class Egress : public Dialer, public std::enable_shared_from_this<Egress> {
   // and may be asked more than once for one connection. It records nothing.
   Task<HostVerdict> Decide(std::string host, std::optional<uint16_t> port);
 
-  // The two halves of Dial, for a caller that has work to do in between.
+  // The two halves of Dial, for a caller that has work to do in between. Under
+  // `network.unlisted: ask`, Admit holds the connection for a person.
   Task<HostVerdict> Admit(Destination destination);
   Task<Socket> Connect(Destination destination, HostVerdict verdict);
 
@@ -43,6 +54,7 @@ class Egress : public Dialer, public std::enable_shared_from_this<Egress> {
  private:
   struct Route;
 
+  Task<HostVerdict> AskPerson(Destination destination);
   Task<> LearnRegistries();
   Task<> DialInto(const Destination& destination, std::optional<Socket>& socket);
   Task<> FindRoute(Route& route);
@@ -58,6 +70,9 @@ class Egress : public Dialer, public std::enable_shared_from_this<Egress> {
   Resolver resolver_;
   std::optional<ProxyTls> proxy_tls_;
   std::set<std::string> slow_names_;  // Only the proxy resolves these in good time.
+
+  Approvals& approvals_;
+  std::set<std::string> approved_;  // Where a person has let a connection through.
 
   bool registries_asked_ = false;
   Event registries_known_;

@@ -106,7 +106,7 @@ struct Network::State {
   std::thread thread{RunNetworkThread, std::ref(loop)};
 };
 
-Network::Network(const std::string& /*state_directory*/) : state_(std::make_unique<State>()) {
+Network::Network(Approvals& approvals) : state_(std::make_unique<State>()), approvals_(approvals) {
   net::RaiseDescriptorLimit();
 }
 
@@ -125,7 +125,7 @@ std::unique_ptr<Companion> Network::Prepare(Preparation& preparation,
   if (!spec.private_network && !interceptor && !host_proxy) return nullptr;
   return std::make_unique<NetworkCompanion>(
       state_->loop.get_executor(),
-      net::SandboxNetwork::Parts{preparation.audit, std::move(interceptor),
+      net::SandboxNetwork::Parts{preparation.audit, approvals_, std::move(interceptor),
                                  preparation.scratch_directory, preparation.resumed},
       std::move(host_proxy));
 }

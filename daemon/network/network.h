@@ -7,12 +7,13 @@
 
 namespace agentjail {
 
+class Approvals;
 class Interceptor;
 
 // Serves the network of every sandbox, on one thread of its own. It must outlive the companions.
 class Network {
  public:
-  explicit Network(const std::string& state_directory);
+  explicit Network(Approvals& approvals);
   ~Network();
 
   // Adds the listeners, routes, files and variables of a private network to the spec.
@@ -23,6 +24,7 @@ class Network {
  private:
   struct State;
   std::unique_ptr<State> state_;
+  Approvals& approvals_;
 };
 
 }  // namespace agentjail

@@ -22,7 +22,7 @@ SandboxNetwork::SandboxNetwork(const Executor& executor, const std::shared_ptr<c
                                Parts parts)
     : parts_(std::move(parts)),
       services_(std::make_shared<Scope>(executor)),
-      egress_(std::make_shared<Egress>(executor, spec, parts_.audit)),
+      egress_(std::make_shared<Egress>(executor, spec, parts_.audit, parts_.approvals)),
       doorman_(*services_, *egress_),
       names_(*services_, *egress_, parts_.scratch_directory, parts_.resumed),
       relay_(*egress_, parts_.interceptor.get()),

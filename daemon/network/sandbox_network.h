@@ -17,6 +17,7 @@ class SandboxNetwork : public std::enable_shared_from_this<SandboxNetwork> {
  public:
   struct Parts {
     AuditSink& audit;
+    Approvals& approvals;
     std::shared_ptr<Interceptor> interceptor;  // May be null.
     std::string scratch_directory;
     bool resumed = false;

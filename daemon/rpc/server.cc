@@ -15,6 +15,7 @@
 
 #include "base/error.h"
 #include "base/state.h"
+#include "daemon/approvals/service.h"
 #include "daemon/rpc/services.h"
 
 namespace agentjail {
@@ -50,7 +51,9 @@ class RpcServer::State : public Gate {
   void Start(Daemon& daemon) {
     control_ = MakeControlService(daemon, *this);
     agent_ = MakeAgentService(daemon, *this);
+    approvals_ = MakeApprovalService(daemon.approvals, *this);
     grpc::ServerBuilder builder;
+    builder.RegisterService(approvals_.get());
     builder.RegisterService(control_.get()).RegisterService(agent_.get());
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     // With spare pollers no call waits for a thread to be made.
@@ -77,6 +80,7 @@ class RpcServer::State : public Gate {
     server_.reset();
     control_.reset();
     agent_.reset();
+    approvals_.reset();
   }
 
   grpc::Status FromOutside(grpc::ServerContext& context, const Handler& handler) override {
@@ -128,6 +132,7 @@ class RpcServer::State : public Gate {
   std::unordered_map<std::string, Caller> callers_;
   std::unique_ptr<grpc::Service> control_;
   std::unique_ptr<grpc::Service> agent_;
+  std::unique_ptr<grpc::Service> approvals_;
   std::unique_ptr<grpc::Server> server_;
   EventLoop loop_{"accept"};
 };

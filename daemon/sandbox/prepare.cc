@@ -14,6 +14,8 @@
 #include "daemon/host/local_host.h"
 #include "daemon/http/prepare.h"
 #include "daemon/network/network.h"
+#include "daemon/outside/editor.h"
+#include "daemon/outside/outside.h"
 #include "daemon/sandbox/syscall_filter.h"
 #include "policy/agents/profile.h"
 #include "policy/files/permish.h"
@@ -125,9 +127,11 @@ void Preparer::RunSteps(Sandbox& sandbox, Preparation& preparation, const Host& 
   }
   spec.notices.insert(spec.notices.end(), spec.policy->notices.begin(), spec.policy->notices.end());
   IdentifyAgent(spec, preparation.host, sandbox.request.agent());
+  outside::ConnectEditor(preparation);
   keep(parts_.network.Prepare(preparation, PrepareHttp(preparation)));
   FilterEnvironment(spec);
   keep(PrepareAgent(preparation));
+  keep(parts_.outside.Prepare(preparation));
   SpareGitConfig(spec, host);
   ResolveFiles(spec, host);
 }

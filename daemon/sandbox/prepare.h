@@ -9,6 +9,7 @@ namespace agentjail {
 
 class FileGuards;
 class Network;
+class Outside;
 class PolicyStore;
 
 // What a restarted daemon takes from the launch, instead of deciding anew.
@@ -30,6 +31,7 @@ class Preparer {
     PolicyStore& policies;
     Network& network;
     FileGuards& guards;
+    Outside& outside;
   };
 
   explicit Preparer(Parts parts) : parts_(std::move(parts)) {}

@@ -103,6 +103,11 @@ void PinHook(Pin& pin) {
     settings["security"]["toolSandboxing"] = false;
     spec.environment["GEMINI_SANDBOX"] = "false";
   }
+  for (const auto& [name, argv] : spec.policy->outside) {
+    if (!pin.confined() || !MemberAt(settings, {"mcpServers", name}).is_object()) continue;
+    settings["mcpServers"][name]["command"] = JoinPath(spec.program_directory, "agentjail");
+    settings["mcpServers"][name]["args"] = Json::array({"outside", name});
+  }
   pin.settings["settings.json"] = settings.dump(2);
 
   // In a folder that is not trusted, only extensions' hooks run. Elsewhere the two count as one.

@@ -77,11 +77,9 @@ std::vector<Key> SandboxKeys() {
       {"file.devices", kGrants, Paths(), "", "Devices that can be used, such as a GPU"},
       {"file.tmp", kSwitch, OneOf({"private", "shared"}), "shared", "Whose /tmp the sandbox sees"},
       {"subprocesses.outside", kGrants, MapOf(Required(ListOf(Text(nullptr)))), "",
-       "MCP and language servers that run outside: a name and its fixed command", kNotEnforced},
-      {"desktop.clipboard_images", kSwitch, StrictWhen(false), "false", "Pasting images",
-       kNotEnforced},
-      {"desktop.editor", kSwitch, StrictWhen(false), "false", "The connection to an editor",
-       kNotEnforced},
+       "MCP and language servers that run outside: a name and its fixed command"},
+      {"desktop.clipboard_images", kSwitch, StrictWhen(false), "false", "Pasting images"},
+      {"desktop.editor", kSwitch, StrictWhen(false), "false", "The connection to an editor"},
   };
 }
 

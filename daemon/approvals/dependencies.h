@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daemon/approvals/request.h"
+#include "policy/spec.h"
+
+namespace agentjail {
+
+// What a command that runs in `directory` would read, as far as its text tells: the files and
+// directories that `words` name, the files that its tools read by convention, and the files that
+// any of those name in turn. Only what the sandbox can write counts.
+Dependencies FindDependencies(const Spec& spec, const Host& host, const std::string& directory,
+                              const std::vector<std::string>& words);
+
+}  // namespace agentjail

@@ -1,0 +1,9 @@
+daemon_sources += files(
+  'approvals.cc',
+  'dependencies.cc',
+  'display.cc',
+  'notifier.cc',
+  'service.cc',
+  'store.cc',
+  'tool_asks.cc',
+)
