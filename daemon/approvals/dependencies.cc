@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <deque>
 #include <set>
+#include <utility>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -17,7 +18,8 @@ namespace {
 constexpr size_t kMaxDependencies = 2000;
 constexpr size_t kMaxLookUps = 200000;
 constexpr size_t kMaxListed = 20000;
-constexpr size_t kMaxHashedBytes = size_t{1} << 20;
+constexpr size_t kMaxHashedBytes = size_t{1} << 20;  // Of one file.
+constexpr size_t kMaxReadBytes = size_t{64} << 20;
 
 // Both are lists of globs.
 struct Convention {
@@ -170,6 +172,8 @@ class DependencySearch {
     if (!IsWritable(target.path) || found_.digests.contains(target.path)) return;
     if (std::optional<std::string> content = host_.Read(target.path, kMaxHashedBytes)) {
       Record(target.path, "content " + *content);
+      read_bytes_ += content->size();
+      if (read_bytes_ > kMaxReadBytes) found_.complete = false;
       if (IsWorthReading(target.path, *content)) unread_.emplace_back(target.path, *content);
       return;
     }
@@ -236,6 +240,7 @@ class DependencySearch {
   std::set<std::pair<std::string, size_t>> listed_;  // With the number of conventions then known.
   std::deque<std::pair<std::string, std::string>> unread_;
   size_t look_ups_ = 0;
+  size_t read_bytes_ = 0;
 };
 
 }  // namespace

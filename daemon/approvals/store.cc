@@ -42,11 +42,13 @@ RememberedApproval Remember(const Ticket& ticket) {
 std::string FirstChange(const RememberedApproval& remembered, const Dependencies& now) {
   if (!now.complete) return "the number of files that it depends on";
   std::map<std::string, std::string> files = StoredFiles(now);
+  std::string dropped;  // Often only the effect of an edit, which is the better thing to name.
   for (const auto& [path, digest] : remembered.files) {
     const auto current = files.extract(path);
-    if (!current || current.mapped() != digest) return path;
+    if (!current) dropped = path;
+    if (current && current.mapped() != digest) return path;
   }
-  return files.empty() ? "" : files.begin()->first;
+  return files.empty() ? dropped : files.begin()->first;
 }
 
 std::vector<RememberedApproval> ApprovalStore::Read() const {

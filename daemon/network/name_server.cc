@@ -105,8 +105,10 @@ Task<std::string> NameServer::Answer(std::string message) {
   // The relay itself answers for the upstream proxy.
   if (!IsUpstreamProxy(egress_.spec(), *name, std::nullopt)) {
     const HostVerdict verdict = co_await egress_.Decide(*name, std::nullopt);
-    if (!verdict.allowed || verdict.monitored) egress_.journal().Judged(*name, verdict);
-    if (!verdict.allowed) co_return DnsReply(*query, DnsStatus::kNoSuchName);
+    // A resolver gives up in seconds, so it is the connection that waits for a person.
+    const bool refused = !verdict.allowed && !IsForAPerson(egress_.spec(), verdict);
+    if (refused || verdict.monitored) egress_.journal().Judged(*name, verdict);
+    if (refused) co_return DnsReply(*query, DnsStatus::kNoSuchName);
   }
   // The address only stands for the name, so IPv4 will do even for a host that has only IPv6.
   if (query->type == kDnsTypeA) {
