@@ -1,5 +1,6 @@
 #include "daemon/rpc/server.h"
 
+#include <absl/synchronization/mutex.h>
 #include <fcntl.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/server.h>
@@ -49,6 +50,8 @@ class RpcServer::State : public Gate {
   explicit State(std::string token) : token_(std::move(token)) {}
 
   void Start(Daemon& daemon) {
+    // Debian's Abseil looks for deadlocks at every lock, which takes a tenth of a call.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     control_ = MakeControlService(daemon, *this);
     agent_ = MakeAgentService(daemon, *this);
     approvals_ = MakeApprovalService(daemon.approvals, *this);
@@ -60,6 +63,7 @@ class RpcServer::State : public Gate {
     builder.SetSyncServerOption(grpc::ServerBuilder::MIN_POLLERS, 1);
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 4);
     // Each connection carries one call, so what tunes a long one is only cost.
+    builder.AddChannelArgument(GRPC_ARG_MINIMAL_STACK, 1);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 64);
