@@ -12,7 +12,7 @@ NGINX_CONFIG = """
 daemon off; master_process off; pid {root}/nginx.pid; error_log {root}/nginx.log;
 events {{ worker_connections 2048; }}
 http {{
-  access_log off; client_max_body_size 0; root {root}/www;
+  access_log off; client_max_body_size 0; client_header_timeout 1h; root {root}/www;
   client_body_temp_path {root}/t; proxy_temp_path {root}/t; fastcgi_temp_path {root}/t;
   uwsgi_temp_path {root}/t; scgi_temp_path {root}/t;
   server {{
