@@ -91,7 +91,7 @@ class DependencySearch {
   DependencySearch(const Spec& spec, const Host& host, const std::string& directory)
       : spec_(spec), host_(host), directory_(directory) {}
 
-  Dependencies Run(const std::vector<std::string>& words) && {
+  Dependencies Run(const std::vector<std::string>& words, Trees trees) && {
     std::set<std::string> names(words.begin(), words.end());
     for (const std::string& word : words) names.merge(PossibleNames(word));
     NoteTools(names);
@@ -100,7 +100,7 @@ class DependencySearch {
       for (const Convention& convention : kConventions) conventions_.insert(&convention);
     }
     for (const std::string& name : names) {
-      if (!name.empty()) AddOperand(name);
+      if (!name.empty()) AddOperand(name, trees);
     }
     size_t conventions_applied = 0;
     while (found_.complete && (!unread_.empty() || conventions_applied < conventions_.size())) {
@@ -130,7 +130,7 @@ class DependencySearch {
     return SandboxControls(spec_, host_, path) ? ResolvePath(host_, path) : ResolvedPath();
   }
 
-  void AddOperand(const std::string& name) {
+  void AddOperand(const std::string& name, Trees trees) {
     const std::string path = JoinPath(directory_, ExpandHome(name, spec_.home));
     if (name.find_first_of("*?") != name.npos) {
       const std::string parent(ParentOf(path));
@@ -141,7 +141,8 @@ class DependencySearch {
     const ResolvedPath target = LookUp(path);
     // All of /tmp is a place to work in, not an input.
     const bool is_tree = target.kind == NodeKind::kDirectory && target.path != "/tmp";
-    is_tree ? AddTree(path) : AddFile(path);
+    if (!is_tree) AddFile(path);
+    if (is_tree) trees == Trees::kWhole ? AddTree(path) : AddConventional(target.path);
     AddFile(path + ".py");  // As in `python -m NAME`.
   }
 
@@ -246,8 +247,8 @@ class DependencySearch {
 }  // namespace
 
 Dependencies FindDependencies(const Spec& spec, const Host& host, const std::string& directory,
-                              const std::vector<std::string>& words) {
-  return DependencySearch(spec, host, directory).Run(words);
+                              const std::vector<std::string>& words, Trees trees) {
+  return DependencySearch(spec, host, directory).Run(words, trees);
 }
 
 }  // namespace agentjail

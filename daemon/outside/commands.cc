@@ -60,17 +60,18 @@ void RequireBypassAllowed(const Caller& caller, const std::string& subject) {
                 "outside; ask the user to run it themselves");
 }
 
-Dependencies DependenciesOf(const Spec& spec, const Host& host, const Command& command) {
+Dependencies DependenciesOf(const Spec& spec, const Host& host, const Command& command,
+                            Trees trees) {
   std::vector<std::string> words = command.argv;
   words[0] = command.program;
-  return FindDependencies(spec, host, command.directory, words);
+  return FindDependencies(spec, host, command.directory, words, trees);
 }
 
-// A log grows while the person decides, and nothing runs it.
-void RequireUnchanged(const Caller& caller, const Command& command, const Ticket& ticket) {
-  const Dependencies& before = ticket.request.dependencies;
+// Logs grow and work goes on while the person decides, so only what they can have read must hold.
+void RequireUnchanged(const Caller& caller, const Command& command, const Ticket& ticket,
+                      const Dependencies& before) {
   if (!before.complete) return;  // The person was warned.
-  const Dependencies now = DependenciesOf(*caller.spec(), caller.host, command);
+  const Dependencies now = DependenciesOf(*caller.spec(), caller.host, command, Trees::kLeftOut);
   std::vector<std::pair<std::string, std::string>> changes;
   std::ranges::set_symmetric_difference(before.digests, now.digests, std::back_inserter(changes));
   for (const auto& [path, digest] : changes) {
@@ -87,12 +88,13 @@ bool AwaitApproval(Caller& caller, const Command& command, ApprovalRequest reque
   request.argv = command.argv;
   request.directory = command.directory;
   request.program = command.program;
-  request.dependencies = DependenciesOf(*spec, caller.host, command);
+  request.dependencies = DependenciesOf(*spec, caller.host, command, Trees::kWhole);
+  const Dependencies reviewed = DependenciesOf(*spec, caller.host, command, Trees::kLeftOut);
   if (SandboxControls(*spec, caller.host, command.program)) {
     request.warnings.push_back("the sandbox can write the program, " +
                                DisplayWord(command.program));
   }
-  if (!request.dependencies.complete) {
+  if (!reviewed.complete) {
     request.warnings.emplace_back("it depends on too many files to notice a change in them");
   }
   const std::shared_ptr<const Ticket> ticket = caller.approvals.Ask(*spec, std::move(request));
@@ -107,7 +109,7 @@ bool AwaitApproval(Caller& caller, const Command& command, ApprovalRequest reque
   if (caller.WaitFor(ticket->settled.get()) != Caller::Wake::kReady) return false;
   if (ticket->outcome != Outcome::kApproved) throw UserError(ticket->Refusal());
   RequireBypassAllowed(caller, ticket->request.subject);
-  RequireUnchanged(caller, command, *ticket);
+  RequireUnchanged(caller, command, *ticket, reviewed);
   return true;
 }
 
@@ -165,7 +167,8 @@ bool RunsWritableCode(const Spec& spec, const Host& host, const Command& command
 
 Command PlanCommand(const Spec& spec, const Host& host, std::vector<std::string> argv,
                     const std::string& directory) {
-  Command command{.program = LocateProgram(spec, host, argv.at(0), directory),
+  std::string program = LocateProgram(spec, host, argv.at(0), directory);
+  Command command{.program = std::move(program),
                   .argv = std::move(argv),
                   .directory = directory,
                   .environment = WithoutWritableSearchPaths(spec, host)};

@@ -195,6 +195,23 @@ def test_a_script_that_changes_while_it_waits_does_not_run(box):
     assert (result.status, result.out) == (NOT_RUN, "") and "deploy.sh changed" in result.err
 
 
+def test_work_may_go_on_in_a_directory_that_the_command_names(box):
+    process = box.start_shield("agentjail bypass --reason r -- ls . 2>errors.txt")
+    next_request(box)
+    box.write("notes.txt", "meanwhile\n")
+    answer(box)
+    assert "notes.txt" in finish(process).ok()
+
+
+def test_too_many_dependencies_are_approved_once_but_not_for_always(box):
+    box.sh("mkdir data; cd data; touch {1..2001}").ok()
+    process = ask(box, "ls", "data")
+    result = box.ctl("approve", next_request(box)["id"], "--always")
+    assert result.status == 1 and "too many files" in result.err
+    answer(box)
+    assert len(finish(process).ok().split()) == 2001
+
+
 def test_a_program_in_the_project_does_not_pose_as_another(box):
     for name in ("git", "local-tool"):
         box.write(f"bin/{name}", "#!/bin/sh\necho planted\n", 0o755)
