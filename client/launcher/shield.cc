@@ -10,7 +10,7 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "client/launcher/launch.h"
-#include "client/launcher/linux/namespaces.h"
+#include "client/launcher/linux/confine.h"
 #include "client/launcher/linux/restrict.h"
 
 namespace agentjail {
@@ -40,13 +40,9 @@ v1::SandboxSpec EnterSandbox(v1::LaunchRequest& request) {
   v1::LaunchReply reply = RequestLaunch(request);
   if (reply.spec().has_confinement()) {
     const v1::Confinement& confinement = reply.spec().confinement();
-    const uid_t uid = geteuid();
-    const gid_t gid = getegid();
-    const std::string refusal = Unshare(
+    const std::string refusal = EnterNamespaces(
         {.network = confinement.private_network(), .processes = confinement.private_processes()});
-    if (refusal.empty()) {
-      MapIds("/proc/self", uid, gid);
-    } else {
+    if (!refusal.empty()) {
       request.mutable_platform()->set_namespace_error(refusal);
       reply = RequestLaunch(request);
       if (reply.spec().has_confinement()) throw UserError(refusal);

@@ -17,8 +17,9 @@ namespace {
 
 constexpr int kNoSandbox = 127;
 
-[[noreturn]] void RefuseWithoutSandbox(const std::string& cause) {
-  PrintDiagnostic("permish", "nothing ran, since " + cause);
+void RequireNoRefusal(const std::string& refusal) {
+  if (refusal.empty()) return;
+  PrintDiagnostic("permish", "nothing ran, since " + refusal);
   _exit(kNoSandbox);
 }
 
@@ -59,14 +60,9 @@ void Explain(const PermishFlags& flags, const v1::LaunchRequest& request) {
   Say("[permish] would exec:\n  " + Printable(ShellJoin(flags.command)) + "\n" + description);
 }
 
-void UnshareOrRefuse(Namespaces wanted) {
-  const std::string refusal = Unshare(wanted);
-  if (!refusal.empty()) RefuseWithoutSandbox(refusal);
-}
-
 v1::SandboxSpec EnterNested(const v1::LaunchRequest& request) {
   const bool confined = !request.permissions().full();
-  if (confined) UnshareOrRefuse({.network = !request.permissions().net()});
+  if (confined) RequireNoRefusal(Unshare({.network = !request.permissions().net()}));
   v1::LaunchReply reply = RequestLaunch(request);
   if (confined) ConfineNested(reply.spec());
   return std::move(*reply.mutable_spec());
@@ -74,18 +70,15 @@ v1::SandboxSpec EnterNested(const v1::LaunchRequest& request) {
 
 v1::SandboxSpec EnterAlone(const v1::LaunchRequest& request) {
   const v1::Permissions& given = request.permissions();
-  const uid_t uid = geteuid();
-  const gid_t gid = getegid();
-  const auto unshare = [&](bool network) {
-    UnshareOrRefuse({.network = network, .processes = true});
-    MapIds("/proc/self", uid, gid);
+  const auto enter = [](bool network) {
+    RequireNoRefusal(EnterNamespaces({.network = network, .processes = true}));
   };
   // Without --net the namespaces are known beforehand, and are made while the daemon works.
   const bool early = !given.full() && !given.net();
   v1::LaunchReply reply = RequestLaunch(request, [&] {
-    if (early) unshare(/*network=*/true);
+    if (early) enter(/*network=*/true);
   });
-  if (!early && !given.full()) unshare(reply.spec().confinement().private_network());
+  if (!early && !given.full()) enter(reply.spec().confinement().private_network());
   Enter(reply.spec());
   return std::move(*reply.mutable_spec());
 }
@@ -114,10 +107,7 @@ int RunPermish(std::span<const std::string> arguments) {
     Explain(flags, request);
     return 0;
   }
-  const std::string& refusal = request.platform().namespace_error();
-  if (!refusal.empty() && !flags.permissions.full()) {
-    RefuseWithoutSandbox(refusal);
-  }
+  if (!flags.permissions.full()) RequireNoRefusal(request.platform().namespace_error());
   try {
     Run(flags, request);
   } catch (const ExitError& error) {

@@ -75,4 +75,13 @@ Node RememberingHost::Stat(const std::string& path) const {
   return known->second;
 }
 
+std::vector<DirectoryEntry> RememberingHost::List(const std::string& directory,
+                                                  size_t limit) const {
+  const auto known = listings_.find(directory);
+  if (known != listings_.end() && known->second.size() <= limit) return known->second;
+  std::vector<DirectoryEntry> entries = host_.List(directory, limit);
+  if (entries.size() < limit) listings_[directory] = entries;
+  return entries;
+}
+
 }  // namespace agentjail

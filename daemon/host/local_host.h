@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <unordered_map>
 
@@ -35,9 +36,7 @@ class RememberingHost : public Host {
 
   Node Stat(const std::string& path) const override;
   std::string LinkTarget(const std::string& path) const override { return host_.LinkTarget(path); }
-  std::vector<DirectoryEntry> List(const std::string& directory, size_t limit) const override {
-    return host_.List(directory, limit);
-  }
+  std::vector<DirectoryEntry> List(const std::string& directory, size_t limit) const override;
   std::optional<std::string> Read(const std::string& path, size_t limit) const override {
     return host_.Read(path, limit);
   }
@@ -46,6 +45,7 @@ class RememberingHost : public Host {
  private:
   const Host& host_;
   mutable std::unordered_map<std::string, Node> nodes_;
+  mutable std::map<std::string, std::vector<DirectoryEntry>, std::less<>> listings_;  // Whole ones.
 };
 
 std::vector<DirectoryEntry> ListDirectory(const std::string& directory, size_t limit);

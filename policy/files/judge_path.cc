@@ -48,7 +48,10 @@ std::string DescribeRule(const PathRule& rule, const std::string& place) {
 std::string Remedy(const Spec& spec, const Host& host, const ResolvedPath& target,
                    const PathRule& rule, Access wanted) {
   if (rule.path_class == PathClass::kSelf || rule.layer == Layer::kManaged) return "";
-  if (rule.path_class == PathClass::kPolicy && rule.path == target.path) return "";
+  if (rule.path_class == PathClass::kPolicy && rule.path == target.path && !rule.from_glob &&
+      rule.layer != Layer::kUser) {
+    return "";  // A grant in the user's file would lose the tie.
+  }
   std::string path = target.path;
   if (target.kind == NodeKind::kAbsent && wanted == Access::kWrite) {
     while (path != rule.path && !Contains(ParentOf(path), spec.home) &&

@@ -28,7 +28,6 @@ void AddNamespaces(const v1::Confinement& confinement, Handover& handover) {
 }
 
 void BuildTree(const v1::SandboxSpec& spec, Handover& handover) {
-  SetPropagation(MS_PRIVATE);  // What the host mounts later would arrive writable.
   MountTree tree(spec.confinement().mounts());
   handover.OpenListeners();  // Before sealing: the agent socket lies in a tmpfs.
   tree.Seal();
@@ -51,11 +50,20 @@ UniqueFd Restrict(const v1::SandboxSpec& spec) {
 
 }  // namespace
 
+std::string EnterNamespaces(Namespaces wanted) {
+  const uid_t uid = geteuid();
+  const gid_t gid = getegid();
+  if (std::string refusal = Unshare(wanted); !refusal.empty()) return refusal;
+  MapIds("/proc/self", uid, gid);
+  SetPropagation(MS_PRIVATE);  // What the host mounts later would arrive writable.
+  if (wanted.network) BringUpLoopback();
+  if (wanted.processes) ContinueInPidNamespace();  // Only a member can mount its /proc.
+  return "";
+}
+
 void Confine(const v1::SandboxSpec& spec, Handover& handover) {
-  const v1::Confinement& confinement = spec.confinement();
-  if (confinement.private_processes()) ContinueInPidNamespace();  // Only a member can mount /proc.
-  AddNamespaces(confinement, handover);
-  if (confinement.private_network()) SetUpPrivateNetwork(confinement);
+  AddNamespaces(spec.confinement(), handover);
+  for (const v1::NetlinkBatch& batch : spec.confinement().netlink()) SendNetlinkBatch(batch);
   BuildTree(spec, handover);
   if (UniqueFd notifications = Restrict(spec)) {
     handover.Add(kSeccompNotifications, std::move(notifications));
@@ -65,7 +73,7 @@ void Confine(const v1::SandboxSpec& spec, Handover& handover) {
 void ConfineNested(const v1::SandboxSpec& spec) {
   // Entering one's own namespace again moves the root to the tree that is now on top.
   Check(setns(Open("/proc/self/ns/mnt", O_RDONLY).get(), CLONE_NEWNS), "enter the new root");
-  if (spec.confinement().private_network()) SetUpPrivateNetwork(spec.confinement());
+  if (spec.confinement().private_network()) BringUpLoopback();
   Restrict(spec);
 }
 

@@ -23,8 +23,10 @@ void ForEachNetlinkMessage(std::string_view bytes, Visit visit) {
   }
 }
 
+}  // namespace
+
 // The kernel handles a batch within the write, so every answer is there when it returns.
-void SendBatch(const v1::NetlinkBatch& batch) {
+void SendNetlinkBatch(const v1::NetlinkBatch& batch) {
   const std::string what = batch.protocol() == NETLINK_NETFILTER
                                ? "set up the sandbox's redirection (it needs nftables with NAT)"
                                : "set up the sandbox's routes";
@@ -52,15 +54,12 @@ void SendBatch(const v1::NetlinkBatch& batch) {
   if (awaited > 0) throw std::system_error(ENOMSG, std::generic_category(), what);
 }
 
-}  // namespace
-
-void SetUpPrivateNetwork(const v1::Confinement& confinement) {
+void BringUpLoopback() {
   const UniqueFd control(Check(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
   ifreq loopback{};
   std::memcpy(loopback.ifr_name, "lo", sizeof "lo");
   loopback.ifr_flags = IFF_UP;
   Check(ioctl(control.get(), SIOCSIFFLAGS, &loopback), "bring up the loopback interface");
-  for (const v1::NetlinkBatch& batch : confinement.netlink()) SendBatch(batch);
 }
 
 }  // namespace agentjail

@@ -4,7 +4,8 @@
 
 namespace agentjail {
 
-// Brings loopback up in a new network namespace, and sends the spec's routes and redirections.
-void SetUpPrivateNetwork(const v1::Confinement& confinement);
+// Both are for a new network namespace.
+void BringUpLoopback();
+void SendNetlinkBatch(const v1::NetlinkBatch& batch);
 
 }  // namespace agentjail

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/error.h"
@@ -89,8 +90,11 @@ void ContinueInPidNamespace() {
     return;
   }
 
-  // A reader must see the end of the command's output when the command closes it.
-  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) close(fd);
+  // A pipe or a connection must end when the child closes it.
+  for (int fd = STDIN_FILENO; fd < std::max(witness.get(), terminal.get()); ++fd) {
+    if (fd != witness.get() && fd != terminal.get()) close(fd);
+  }
+  closefrom(std::max(witness.get(), terminal.get()) + 1);
   const int status = StandIn(child, witness.get(), all);
   kill(init, SIGKILL);
   waitpid(init, nullptr, 0);
