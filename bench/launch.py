@@ -81,8 +81,9 @@ def work_inside(bench: Bench, box: Box) -> Iterator[Row]:
     for name, (command, rounds) in jobs.items():
         inside: list[float] = []
         outside: list[float] = []
+        sides: list[tuple[list[float], list[str]]] = [(inside, SHIELD[:2]), (outside, [])]
         for _ in range(20):
-            for times, under in ((inside, SHIELD[:2]), (outside, [])):
+            for times, under in sides:
                 (timing,) = bench.side_by_side(
                     box, [command.split()], rounds, under=under, warm_up=1
                 )

@@ -1,11 +1,5 @@
 # shellcheck shell=bash
-# Sourced from the repository's root, after packages.sh.
-
-install_build_packages() {
-  local names
-  mapfile -t names < <(listed packaging/build-packages.txt)
-  install_apt "${names[@]}" "$@"
-}
+# Sourced from the repository's root.
 
 # build DIRECTORY [MESON OPTION...]
 build() {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Installs what is missing, and says so. Sourced from the repository's root.
 
-tools=${AGENTJAIL_TEST_TOOLS:-/var/tmp/agentjail-test-tools}
+export AGENTJAIL_TEST_TOOLS=${AGENTJAIL_TEST_TOOLS:-/var/tmp/agentjail-test-tools}
 
 # The names in these files, one a line, less comments.
 listed() {

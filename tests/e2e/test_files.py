@@ -390,7 +390,10 @@ def test_odd_paths_never_stop_a_launch(box):
     box.write("~/line\nbreak", "")
     deep = "/".join(["d" * 200] * 19)
     box.sh('mkdir -p "$1"; touch "$1/.env"', deep).ok()
-    paths = f"[~/absent, ~/dangling, absent/too, {'x' * 300}, {'/'.join(['y' * 200] * 30)}, README.md/below]"
+    paths = (
+        f"[~/absent, ~/dangling, absent/too, {'x' * 300}, {'/'.join(['y' * 200] * 30)},"
+        " README.md/below]"
+    )
     for key in ("deny", "read_only", "read_write", "extra_deny", "sockets", "devices"):
         box.policy(f"file:\n  {key}: {paths}\n")
         assert box.shield("echo ran > /dev/null; echo ran").ok() == "ran\n"

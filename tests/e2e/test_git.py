@@ -57,7 +57,8 @@ def test_launching_in_a_subdirectory(box):
 
 def test_push_lands_and_a_remote_branch_can_be_checked_out(box):
     box.sh(
-        "git init -q --bare ~/origin; git remote add origin ~/origin; git push -q origin main:theirs"
+        "git init -q --bare ~/origin; git remote add origin ~/origin; git push -q origin"
+        " main:theirs"
     ).ok()
     box.policy("file:\n  read_write: [~/origin]\n")
     box.shield("git switch -qc topic; " + COMMIT + "; git push -qu origin topic").ok()
@@ -167,7 +168,7 @@ def test_an_absent_hooks_directory_is_quarantined_without_following_links(box):
 def test_a_new_repository_keeps_its_history_but_not_its_commands(box):
     box.cwd = box.mkdir("~/fresh")
     script = """
-        for name in . plain; do git init -q $name; git -C $name commit -q --allow-empty -m made; done
+        for dir in . plain; do git init -q $dir; git -C $dir commit -q --allow-empty -m made; done
         git -C plain remote add origin https://code.example.test/shop
         git config core.fsmonitor 'touch ~/owned'; touch .git/hooks/post-checkout
     """

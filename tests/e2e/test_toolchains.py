@@ -67,7 +67,10 @@ def test_pip_in_a_venv(box):
         )
         wheel.writestr("dep-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr("dep-1.0.dist-info/RECORD", "")
-    script = "/usr/bin/python3 -m venv .venv; .venv/bin/pip -q install --no-index dep-*.whl; .venv/bin/python -m dep"
+    script = (
+        "/usr/bin/python3 -m venv .venv; .venv/bin/pip -q install --no-index dep-*.whl;"
+        " .venv/bin/python -m dep"
+    )
     result = box.shield(script)
     assert (result.ok(), result.err) == ("from dep\n", "")
 
@@ -114,20 +117,18 @@ def test_maven_downloads_its_plugins_and_compiles(box, hosts, needs):
     serve_files(hosts, MAVEN_JARS)
     url = f"<url>http://{hosts.name('jars.example.test')}</url>"
     box.policy("network:\n  extra_hosts: [jars.example.test]\n")
-    box.write(
-        "settings.xml",
-        f"<settings><mirrors><mirror><id>test</id><mirrorOf>*</mirrorOf>{url}</mirror></mirrors></settings>",
-    )
+    mirror = f"<mirror><id>test</id><mirrorOf>*</mirrorOf>{url}</mirror>"
+    box.write("settings.xml", f"<settings><mirrors>{mirror}</mirrors></settings>")
     box.write(
         "src/main/java/Shop.java",
         'class Shop { public static void main(String[] a) { System.out.println("hello"); } }',
     )
-    levels = "<maven.compiler.source>11</maven.compiler.source><maven.compiler.target>11</maven.compiler.target>"
-    names = "<groupId>test</groupId><artifactId>shop</artifactId><version>1</version>"
-    box.write(
-        "pom.xml",
-        f"<project><modelVersion>4.0.0</modelVersion>{names}<properties>{levels}</properties></project>",
-    )
+    pom = """<project>
+      <modelVersion>4.0.0</modelVersion>
+      <groupId>test</groupId><artifactId>shop</artifactId><version>1</version>
+      <properties><maven.compiler.release>11</maven.compiler.release></properties>
+    </project>"""
+    box.write("pom.xml", pom)
     goal = f"org.apache.maven.plugins:maven-compiler-plugin:{max(os.listdir(plugin))}:compile"
     # Java takes the home directory from passwd, which does not know the throw-away one.
     script = 'mvn -q -B -gs settings.xml "$1" >&2; java -cp target/classes Shop; ls ~/.m2'
@@ -146,7 +147,10 @@ def test_cmake_and_meson(box, needs):
         "cmake_minimum_required(VERSION 3.13)\nproject(shop C)\nadd_executable(shop main.c)\n",
     )
     box.write("meson.build", "project('shop', 'c')\ntest('runs', executable('shop', 'main.c'))\n")
-    script = "{ cmake -GNinja -B one; cmake --build one; meson setup two; meson test -C two; } >&2; one/shop; two/shop"
+    script = (
+        "{ cmake -GNinja -B one; cmake --build one; meson setup two; meson test -C two; } >&2;"
+        " one/shop; two/shop"
+    )
     assert box.shield(script).ok() == "hello\nhello\n"
 
 
@@ -154,7 +158,10 @@ def test_gdb_and_address_sanitizer(any_box, needs):
     needs("gdb")
     any_box.write(
         "leak.c",
-        "#include <stdlib.h>\nvoid *kept;\nint main(int n, char **v) { kept = malloc(7); if (n > 1) kept = 0; }\n",
+        (
+            "#include <stdlib.h>\nvoid *kept;\nint main(int n, char **v) { kept = malloc(7); if (n"
+            " > 1) kept = 0; }\n"
+        ),
     )
     script = """
         cc -g -o plain leak.c; gdb -batch -ex 'break main' -ex run -ex 'print n' ./plain | tail -1

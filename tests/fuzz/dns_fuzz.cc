@@ -1,4 +1,5 @@
-// Sources: policy/network/dns_message.cc policy/network/name_table.cc policy/network/host_pattern.cc policy/network/address.cc base/text.cc
+// Sources: policy/network/dns_message.cc policy/network/name_table.cc
+// policy/network/host_pattern.cc policy/network/address.cc base/text.cc
 #include <cstdlib>
 
 #include "policy/network/dns_message.h"

@@ -1,4 +1,5 @@
-// Sources: policy/network/upstream_proxy.cc policy/network/judge_host.cc base/environment.cc policy/network/host_pattern.cc policy/network/address.cc base/text.cc
+// Sources: policy/network/upstream_proxy.cc policy/network/judge_host.cc base/environment.cc
+// policy/network/host_pattern.cc policy/network/address.cc base/text.cc
 #include <arpa/inet.h>
 
 #include <cstdlib>

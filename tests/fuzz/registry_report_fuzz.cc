@@ -1,4 +1,5 @@
-// Sources: policy/network/registry_report.cc policy/network/host_pattern.cc policy/network/address.cc base/text.cc
+// Sources: policy/network/registry_report.cc policy/network/host_pattern.cc
+// policy/network/address.cc base/text.cc
 #include <cstdlib>
 
 #include "policy/network/host_pattern.h"

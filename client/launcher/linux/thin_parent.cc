@@ -1,6 +1,7 @@
 #include "client/launcher/linux/thin_parent.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -23,9 +24,9 @@ sigset_t OnlySignal(int number) {
 
 // Process 1 reaps orphans. It is also a witness: it shares the caller's process group, so a signal
 // that it got too was sent to the whole group. When the parent is gone, so is the namespace.
-[[noreturn]] void RunInit(int parent) {
+int RunInit(void* parent_socket) {
   signal(SIGCHLD, SIG_IGN);
-  dup2(parent, STDIN_FILENO);
+  dup2(static_cast<int>(reinterpret_cast<intptr_t>(parent_socket)), STDIN_FILENO);
   closefrom(STDIN_FILENO + 1);
   for (int number = 0; read(STDIN_FILENO, &number, sizeof number) == sizeof number;) {
     const sigset_t wanted = OnlySignal(number);
@@ -33,7 +34,15 @@ sigset_t OnlySignal(int number) {
     const bool seen = sigtimedwait(&wanted, nullptr, &at_once) == number;
     if (write(STDIN_FILENO, &seen, sizeof seen) == -1) break;
   }
-  _exit(0);
+  return 0;
+}
+
+// It shares the parent's memory, which spares a copy; both make only system calls from here on.
+pid_t StartInit(int parent_socket) {
+  alignas(16) static char stack[16384];
+  return Check(clone(RunInit, std::end(stack), CLONE_VM | SIGCHLD,
+                     reinterpret_cast<void*>(intptr_t{parent_socket})),
+               "start process 1");
 }
 
 bool ChildGotItToo(int witness, pid_t child, int number) {
@@ -77,8 +86,7 @@ void ContinueInPidNamespace() {
   int ends[2];
   Check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), "socketpair");
   const UniqueFd witness(ends[0]);
-  const pid_t init = Check(fork(), "fork");
-  if (init == 0) RunInit(ends[1]);
+  const pid_t init = StartInit(ends[1]);
   close(ends[1]);
 
   const UniqueFd terminal(open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY));
