@@ -38,6 +38,15 @@ void DescribePlatform(const std::string& directory, v1::Platform& platform) {
   }
 }
 
+// The first word is often something that only a shell would understand.
+std::string AdviceForMissing(std::string_view name) {
+  const size_t mark = name.find_first_of("=/ \t\n;|&<>");
+  if (mark == name.npos) return "install it, or put its directory on PATH";
+  if (name[mark] == '=') return "no shell runs the command, so put `env` before the assignment";
+  if (name.find_first_of(" \t\n;|&<>") == name.npos) return "install it, or check the path";
+  return "no shell runs the command, so give its words apart, or put `sh -c` before it";
+}
+
 }  // namespace
 
 std::string FindProgram(const std::string& name, const std::string& directory) {
@@ -55,8 +64,8 @@ std::string FindProgram(const std::string& name, const std::string& directory) {
     exists |= !searched || S_ISREG(status.st_mode);
   }
   if (exists) throw ExitError(126, name + " is not an executable file; check its path and mode");
-  throw ExitError(127, name + ": command not found; install it, or " +
-                           (searched ? "put its directory on PATH" : "check the path"));
+  if (name.empty()) throw ExitError(127, "the command is an empty word; is a variable unset?");
+  throw ExitError(127, name + ": command not found; " + AdviceForMissing(name));
 }
 
 v1::LaunchRequest NewLaunchRequest() {

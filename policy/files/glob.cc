@@ -1,5 +1,6 @@
 #include "policy/files/glob.h"
 
+#include <algorithm>
 #include <span>
 
 #include "base/path.h"
@@ -52,6 +53,20 @@ void ExpandBeneath(const Host& host, const std::string& base, Parts parts, NameM
   }
 }
 
+// The positions of the `{`, the commas and the `}` of the first group to close; or none.
+std::vector<size_t> FindBraceGroup(std::string_view pattern) {
+  std::vector<std::vector<size_t>> open;
+  for (size_t at = 0; at < pattern.size(); ++at) {
+    if (pattern[at] == '{') open.emplace_back();
+    if (open.empty() || std::string_view("{,}").find(pattern[at]) == pattern.npos) continue;
+    open.back().push_back(at);
+    if (pattern[at] != '}') continue;
+    if (open.back().size() > 2) return open.back();
+    open.pop_back();
+  }
+  return {};
+}
+
 }  // namespace
 
 bool IsGlob(std::string_view pattern) {
@@ -66,11 +81,36 @@ std::string EscapeGlob(std::string_view path) {
   return escaped;
 }
 
+std::optional<std::vector<std::string>> ExpandBraces(std::string_view pattern) {
+  std::vector<std::string> spellings;
+  std::vector<std::string> pending = {std::string(pattern)};
+  while (!pending.empty()) {
+    const std::string next = std::move(pending.back());
+    pending.pop_back();
+    const std::vector<size_t> marks = FindBraceGroup(next);
+    if (marks.empty()) spellings.push_back(next);
+    for (size_t index = 1; index < marks.size(); ++index) {
+      if (spellings.size() + pending.size() >= kMaxBraceAlternatives) return std::nullopt;
+      const size_t start = marks[index - 1] + 1;
+      pending.push_back(next.substr(0, marks.front()) + next.substr(start, marks[index] - start) +
+                        next.substr(marks.back() + 1));
+    }
+  }
+  std::ranges::sort(spellings);
+  spellings.erase(std::ranges::unique(spellings).begin(), spellings.end());
+  return spellings;
+}
+
 NameMatches ExpandGlob(const Host& host, std::string_view pattern) {
   std::vector<std::string_view> parts;
   for (const std::string_view part : Split(pattern, '/')) {
-    const bool repeated = part == "**" && !parts.empty() && parts.back() == "**";
-    if (!part.empty() && part != "." && !repeated) parts.push_back(part);
+    if (part.starts_with("**")) {
+      if (parts.empty() || parts.back() != "**") parts.emplace_back("**");
+      const size_t name = part.find_first_not_of('*');
+      if (name != part.npos) parts.push_back(part.substr(name - 1));
+    } else if (!part.empty() && part != ".") {
+      parts.push_back(part);
+    }
   }
   NameMatches matches;
   ExpandBeneath(host, "/", parts, matches);

@@ -23,7 +23,9 @@ std::string DescribeRule(const PathRule& rule, const std::string& place) {
     case PathClass::kProject:
       return place + " belongs to the project and is " + std::string(state);
     case PathClass::kTemporary:
-      return place + " is for temporary files";
+      return place + (rule.backing == Backing::kEmpty
+                          ? " is the sandbox's own, and holds none of the host's files"
+                          : " is for temporary files");
     case PathClass::kCache:
       return place + " is a cache, of which this project has its own";
     case PathClass::kAgentState:
@@ -53,6 +55,7 @@ std::string Remedy(const Spec& spec, const Host& host, const ResolvedPath& targe
     return "";  // A grant in the user's file would lose the tie.
   }
   std::string path = target.path;
+  if (target.kind == NodeKind::kSocket) return "agentjailctl allow socket " + ShellQuote(path);
   if (target.kind == NodeKind::kAbsent && wanted == Access::kWrite) {
     while (path != rule.path && !Contains(ParentOf(path), spec.home) &&
            host.Stat(path).kind == NodeKind::kAbsent) {
@@ -72,6 +75,34 @@ const PathRule* HidingRule(const FileRules& files, const ResolvedPath& target) {
     if (rule.access == Access::kNone && !shown) return &rule;
   }
   return nullptr;
+}
+
+// A grant of what does not exist has no effect, so only the rule around it can let it be made.
+bool IsIdleGrant(const Spec& spec, const Host& host, const PathRule& rule) {
+  if (rule.path_class != PathClass::kPolicy || rule.access != Access::kWrite ||
+      rule.kind != NodeKind::kAbsent || spec.tier == Tier::kNone ||
+      host.Stat(rule.path).kind != NodeKind::kAbsent) {
+    return false;
+  }
+  const PathRule* around = &rule;
+  while (around->kind == NodeKind::kAbsent && around->backing == Backing::kHost &&
+         around->path.size() > 1) {
+    around = &spec.files.Governing(ParentOf(around->path));
+  }
+  return around->access != Access::kWrite;
+}
+
+// What one does with a socket is to connect, which takes a grant of its own.
+void JudgeSocket(const std::string& place, PathVerdict& verdict) {
+  const PathRule& rule = verdict.rule;
+  if (rule.connect) {
+    verdict.allowed = true;
+    verdict.reason = place + " is a socket that " + rule.source + " grants";
+  } else if (verdict.allowed) {
+    verdict.reason += "; connecting to a socket of the host takes `agentjailctl allow socket`";
+  } else if (rule.path_class != PathClass::kPolicy && rule.path_class != PathClass::kSelf) {
+    verdict.reason = place + " is a socket of the host, whose server acts outside the sandbox";
+  }
 }
 
 }  // namespace
@@ -94,6 +125,14 @@ PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path,
   const PathRule& rule = verdict.rule;
   verdict.allowed = wanted <= rule.access;
   verdict.reason = DescribeRule(rule, AbbreviateHome(rule.path, spec.home));
+  if (target.kind == NodeKind::kSocket)
+    JudgeSocket(AbbreviateHome(target.path, spec.home), verdict);
+  if (wanted == Access::kWrite && IsIdleGrant(spec, host, rule)) {
+    verdict.allowed = false;
+    verdict.reason +=
+        ", but does not exist; it must be made outside the sandbox, before the launch";
+    return verdict;
+  }
   if (verdict.allowed) return verdict;
   if (rule.path_class == PathClass::kOutside && wanted == Access::kRead &&
       spec.files.ShowsBeneath(target.path)) {

@@ -10,8 +10,8 @@
 namespace agentjail {
 namespace {
 
-// What `git init`, `clone`, `remote add`, `push -u` and an identity write. Any other key might
-// run something.
+// What `git init`, `clone`, `remote add`, `push -u` and an identity write, and common preferences.
+// Any other key might run something.
 bool IsPlainSetting(const GitSetting& setting) {
   constexpr std::string_view kPlain[] = {"core.repositoryformatversion",
                                          "core.filemode",
@@ -36,7 +36,32 @@ bool IsPlainSetting(const GitSetting& setting) {
                                          "tag.gpgsign",
                                          "gc.auto",
                                          "pull.rebase",
-                                         "pull.ff"};
+                                         "pull.ff",
+                                         "core.precomposeunicode",
+                                         "core.quotepath",
+                                         "core.longpaths",
+                                         "core.safecrlf",
+                                         "core.sharedrepository",
+                                         "core.untrackedcache",
+                                         "core.whitespace",
+                                         "index.sparse",
+                                         "remote.push",
+                                         "remote.pushdefault",
+                                         "remote.mirror",
+                                         "remote.prune",
+                                         "remote.gh-resolved",
+                                         "submodule.branch",
+                                         "submodule.recurse",
+                                         "fetch.prune",
+                                         "merge.ff",
+                                         "merge.conflictstyle",
+                                         "rebase.autostash",
+                                         "rebase.autosquash",
+                                         "rerere.enabled",
+                                         "diff.renames",
+                                         "diff.algorithm",
+                                         "maintenance.auto",
+                                         "lfs.repositoryformatversion"};
   for (const std::string_view section :
        {"user.", "branch.", "extensions.", "push.", "advice.", "color."}) {
     if (setting.key.starts_with(section)) return true;

@@ -15,31 +15,55 @@ struct Match {
   ResolvedPath resolved;
 };
 
-std::vector<Match> MatchEntry(RuleBuilder& rules, const Entry& entry, PathRule rule) {
-  Spec& spec = rules.spec();
-  rule.path_class = PathClass::kPolicy;
-  rule.source = entry.source;
-  rule.layer = entry.layer;
-  const ResolvedPath written =
-      ResolvePath(rules.host(), JoinPath(spec.project, ExpandHome(entry.value, spec.home)));
-  if (!IsGlob(entry.value) || written.kind != NodeKind::kAbsent) return {{rule, written}};
+ResolvedPath ResolveWritten(const RuleBuilder& rules, std::string_view written) {
+  const Spec& spec = rules.spec();
+  return ResolvePath(rules.host(), JoinPath(spec.project, ExpandHome(written, spec.home)));
+}
 
+// `pattern` has no brace groups left.
+void MatchPattern(RuleBuilder& rules, const std::string& pattern, PathRule rule,
+                  std::vector<Match>& matches) {
+  Spec& spec = rules.spec();
+  const ResolvedPath written = ResolveWritten(rules, pattern);
+  if (!IsGlob(pattern) || written.kind != NodeKind::kAbsent) {
+    matches.push_back({std::move(rule), written});
+    return;
+  }
   const NameMatches found = ExpandGlob(
-      rules.host(),
-      JoinPath(EscapeGlob(spec.project), ExpandHome(entry.value, EscapeGlob(spec.home))));
-  if (found.paths.size() > kMaxGlobMatches) {
-    throw UserError(entry.source + ": `" + entry.value + "` matches more than " +
+      rules.host(), JoinPath(EscapeGlob(spec.project), ExpandHome(pattern, EscapeGlob(spec.home))));
+  if (matches.size() + found.paths.size() > kMaxGlobMatches) {
+    throw UserError(rule.source + ": `" + pattern + "` matches more than " +
                     std::to_string(kMaxGlobMatches) + " paths; name their directory instead");
   }
   if (!found.complete) {
-    spec.notices.push_back(entry.source + ": the search for `" + entry.value +
+    spec.notices.push_back(rule.source + ": the search for `" + pattern +
                            "` reached its bound, so it misses some paths; start it deeper");
   }
   rule.from_glob = true;
-  std::vector<Match> matches;
   for (const std::string& path : found.paths) {
     matches.push_back({rule, ResolvePath(rules.host(), path)});
   }
+}
+
+std::vector<Match> MatchEntry(RuleBuilder& rules, const Entry& entry, PathRule rule) {
+  rule.path_class = PathClass::kPolicy;
+  rule.source = entry.source;
+  rule.layer = entry.layer;
+  const ResolvedPath written = ResolveWritten(rules, entry.value);
+  if (written.kind != NodeKind::kAbsent) return {{rule, written}};
+
+  if (entry.value.starts_with('!')) {
+    rules.spec().notices.push_back(entry.source + ": `" + entry.value +
+                                   "` makes no exception, since `!` is part of a name; list the "
+                                   "path under another file.* key");
+  }
+  const auto patterns = ExpandBraces(entry.value);
+  if (!patterns) {
+    throw UserError(entry.source + ": the braces make more than " +
+                    std::to_string(kMaxBraceAlternatives) + " alternatives; use `*` instead");
+  }
+  std::vector<Match> matches;
+  for (const std::string& pattern : *patterns) MatchPattern(rules, pattern, rule, matches);
   return matches;
 }
 

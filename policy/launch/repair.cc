@@ -30,7 +30,10 @@ bool MayShowNewEntry(const Spec& spec, const std::string& path) {
   if (spec.files.all().contains(path)) return true;
   if (BaseName(path).starts_with('.') || IsSensitiveName(BaseName(path))) return false;
   return std::ranges::none_of(spec.policy->file.deny, [&](const Entry& entry) {
-    return IsGlob(entry.value) && GlobMatch(BaseName(entry.value), BaseName(path));
+    const auto patterns = ExpandBraces(entry.value);
+    return patterns && std::ranges::any_of(*patterns, [&](const std::string& pattern) {
+             return IsGlob(pattern) && GlobMatch(BaseName(pattern), BaseName(path));
+           });
   });
 }
 

@@ -95,3 +95,16 @@ def test_why_agrees_with_the_kernel(box, seed):
         if works != (answer.status == 0)
     ]
     assert not disagreements, f"{disagreements} under {policy}".replace(str(box.root), "")
+
+
+@pytest.mark.parametrize(
+    "grant, works",
+    [("~/new", False), ("~/.new.json", False), ("~/.ssh/new", False), ("~/project/new", True)],
+)
+def test_why_agrees_on_a_grant_of_what_does_not_exist(box, grant, works):
+    box.policy(f"file:\n  read_write: [{grant}]\n")
+    why = box.ctl("why", "write", grant)
+    assert (why.status == 0) == works
+    assert ("does not exist" in why.out) != works
+    box.shield('touch "$1"', box.path(grant))
+    assert box.path(grant).exists() == works

@@ -427,3 +427,46 @@ def test_home_and_project_in_tmp(box):
                 assert box.sh(f"{launcher} {action}").status == 1, (launcher, action)
     finally:
         machine.remove_tree(root)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["**/*.{db,sqlite}", "{a.db,src/{deep/b.sqlite,absent}}", "**.{db,sqlite}", "{.,src/*}/[ab].*"],
+)
+def test_braces_and_a_leading_double_star_in_a_denial(box, pattern):
+    for name in ("a.db", "src/deep/b.sqlite", "src/deep/c.txt"):
+        box.write(name, "")
+    box.policy(f"file:\n  deny: ['{pattern}']\n")
+    box.refused("cat a.db")
+    box.refused("cat src/deep/b.sqlite")
+    box.shield("cat src/deep/c.txt").ok()
+
+
+@pytest.mark.parametrize("name", ["{a,b}", "{{slug}}", "a{b,c"])
+def test_a_name_with_braces_stands_for_itself(box, name):
+    box.write(name, "")
+    box.write("a", "")
+    box.policy(f"file:\n  deny: ['{name}']\n")
+    box.refused('cat "$1"', name)
+    box.shield("cat a").ok()
+
+
+def test_patterns_that_cannot_work_are_named(box):
+    box.policy("file:\n  deny: ['!keep']\n")
+    assert "policy.yaml:2: `!keep` makes no exception" in box.shield("true").err
+    box.policy(f"file:\n  deny: ['{'{a,b}' * 40}']\n")
+    result = box.shield("echo ran")
+    assert (result.status, result.out) == (1, "")
+    assert "more than 256 alternatives" in result.err
+
+
+def test_why_names_the_grant_for_a_socket(box):
+    path = box.path("~/.ssh/agent.sock")
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(path))
+        server.listen()
+        box.own(path)
+        assert f"agentjailctl allow socket {path}" in box.ctl("why", "write", str(path)).out
+        box.ctl("allow", "socket", str(path)).ok()
+        box.shield(CONNECT, path).ok()
+        assert "is a socket that" in box.ctl("why", "write", str(path)).ok()

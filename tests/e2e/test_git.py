@@ -170,6 +170,7 @@ def test_a_new_repository_keeps_its_history_but_not_its_commands(box):
     script = """
         for dir in . plain; do git init -q $dir; git -C $dir commit -q --allow-empty -m made; done
         git -C plain remote add origin https://code.example.test/shop
+        git -C plain config fetch.prune true; git -C plain config merge.conflictStyle diff3
         git config core.fsmonitor 'touch ~/owned'; touch .git/hooks/post-checkout
     """
     box.shield(script).ok()
