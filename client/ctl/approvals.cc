@@ -150,6 +150,8 @@ void AddApprovalCommands(CommandTree& tree, const Options& options) {
   CLI::App& root = tree.root();
   CLI::App& approvals = tree.Command(root, "approvals", "The requests that wait for you", list);
   approvals.add_flag("--remembered", given->remembered, "What `approve --always` stored instead");
+  tree.Command(approvals, "list", "The same as approvals", list)
+      .add_flag("--remembered", given->remembered, "What `approve --always` stored instead");
   add_answer(approvals, "forget", "End an approval for always", v1::ApprovalAnswer::FORGET);
   add_answer(root, "approve", "Let a request through", v1::ApprovalAnswer::ONCE);
   add_answer(root, "reject", "Refuse a request", v1::ApprovalAnswer::REJECT);

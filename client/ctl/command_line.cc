@@ -204,6 +204,7 @@ class CommandLine : public CommandTree {
       CLI::App& command = EditCommand(allow, name, help, v1::PolicyEdit::ADD, key);
       command.add_flag("--remove", remove_, "Take the grant back");
       TakeWords(command, what);
+      if (std::string_view(what) != "PATH") command.get_option(what)->delimiter(',');
     };
     add("read", "Reading a path", "file.read_only", "PATH");
     add("write", "Writing a path", "file.read_write", "PATH");
@@ -218,13 +219,16 @@ class CommandLine : public CommandTree {
                 "true");
     EditCommand(sandbox, "disable", "Launch with the hook only", v1::PolicyEdit::SET,
                 "sandbox.enabled", "false");
+    WithScope(Command(sandbox, "status", "Whether it is on, and by which setting",
+                      [this] { return ShowPolicy(options_, "sandbox"); }));
   }
 
   void AddPolicyCommands() {
     CLI::App& policy = Group("policy", "Show, check and edit the policy and its rules");
-    WithScope(Command(policy, "show", "Each value in effect, with its source", [this] {
-      return ShowPolicy(options_, word_);
-    })).add_option("KEY", word_, "Only this key or section");
+    WithScope(Command(policy, "show", "Each value in effect, with its source",
+                      [this] { return ShowPolicy(options_, word_); }))
+        .alias("get")
+        ->add_option("KEY", word_, "Only this key or section");
     CLI::App& check =
         WithScope(Command(policy, "check", "Validate the policy and run every rule's examples",
                           [this] { return CheckPolicy(options_, words_, managed_); }));

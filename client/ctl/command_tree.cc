@@ -19,6 +19,29 @@ size_t SkipFlags(const CLI::App& command, const std::vector<std::string>& argume
   return std::min(at, arguments.size());
 }
 
+// CLI11 takes an argument such as `[id]` for a list, unless something follows the bracket.
+constexpr char kNotAList = '\x1f';
+
+void DropMarks(CLI::App& command) {
+  for (CLI::Option* option : command.get_options()) {
+    option->transform([](std::string value) {
+      if (value.starts_with('[') && value.ends_with(kNotAList)) value.pop_back();
+      return value;
+    });
+  }
+  for (CLI::App* child : command.get_subcommands({})) DropMarks(*child);
+}
+
+void KeepBrackets(CLI::App& root, std::vector<std::string>& arguments) {
+  bool marked = false;
+  for (std::string& argument : arguments) {
+    if (!argument.starts_with('[') || !argument.ends_with(']')) continue;
+    argument += kNotAList;
+    marked = true;
+  }
+  if (marked) DropMarks(root);
+}
+
 }  // namespace
 
 CommandTree::CommandTree(bool& json) : json_(json) { AddCommonFlags(root_); }
@@ -77,6 +100,7 @@ int CommandTree::Run(std::vector<std::string> arguments) {
     arguments.emplace_back("--help");
   }
   TakeShellCommand(arguments);
+  KeepBrackets(root_, arguments);
   std::ranges::reverse(arguments);
   try {
     root_.parse(arguments);

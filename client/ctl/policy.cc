@@ -68,7 +68,7 @@ int CheckPolicy(const Options& options, const std::vector<std::string>& files, b
   query.set_check_as_managed(managed);
   bool passed = !files.empty() || CheckOnce(options, query);
   for (const std::string& file : files) {
-    query.set_check_file(JoinPath(query.context().directory(), file));
+    query.set_check_file(file == "-" ? "/dev/stdin" : JoinPath(query.context().directory(), file));
     passed &= CheckOnce(options, query);
   }
   return passed ? 0 : 1;

@@ -45,7 +45,10 @@ Owned<BIO, BIO_free_all> ConnectTo(const HostPort& target, const std::string& pr
   if (proxy.scheme != Proxy::Scheme::kHttp) throw UserError("only an http:// proxy can lead to it");
   const HostPort next = proxy_url.empty() ? target : HostPort{proxy.host, proxy.port};
   Owned<BIO, BIO_free_all> socket(BIO_new_connect(FormatHostPort(next.host, next.port).c_str()));
-  if (BIO_do_connect_retry(socket.get(), kFetchSeconds, 20) != 1) FailFetch("no connection");
+  if (BIO_do_connect_retry(socket.get(), kFetchSeconds, 20) != 1) {
+    ERR_clear_error();  // OpenSSL retries a refusal, and then calls it a timeout.
+    throw UserError("no connection to " + FormatHostPort(next.host, next.port));
+  }
   if (!proxy_url.empty() &&
       OSSL_HTTP_proxy_connect(socket.get(), target.host.c_str(),
                               std::to_string(target.port.value_or(443)).c_str(),

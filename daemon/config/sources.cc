@@ -17,7 +17,10 @@
 namespace agentjail {
 namespace {
 
-bool IsYamlName(std::string_view name) { return name.ends_with(".yaml") || name.ends_with(".yml"); }
+bool IsYamlName(std::string_view name) {
+  const std::string lower = ToLower(name);
+  return lower.ends_with(".yaml") || lower.ends_with(".yml");
+}
 
 class SourceReader {
  public:
@@ -25,7 +28,20 @@ class SourceReader {
 
   PolicySources Take() { return std::move(sources_); }
 
+  // Passing over a file that is nearly named right would drop its denials without a word.
+  void RefuseMisnamed(const std::string& path, const std::string& user_file) {
+    const std::string other = JoinPath(ParentOf(path), "policy.yml");
+    inputs_.Note(other);
+    std::error_code absent;
+    if (other == user_file || !std::filesystem::exists(other, absent) ||
+        std::filesystem::equivalent(other, path, absent)) {
+      return;
+    }
+    throw UserError(Name(other) + ": only policy.yaml is read; rename it, or merge it into that");
+  }
+
   void ReadUser(const PolicyRequest& request) {
+    if (!request.user_file_was_named) RefuseMisnamed(request.user_file, request.user_file);
     if (!ReadLayer(request.user_file, Layer::kUser) && request.user_file_was_named) {
       throw UserError(request.user_file +
                       ": no such policy file; correct the path, or drop --policy");
@@ -125,6 +141,7 @@ class SourceReader {
       if (CheckManaged(path, managed.owner)) paths.push_back(path);
     };
     add(JoinPath(managed.directory, "managed.yaml"));
+    add(JoinPath(managed.directory, "managed.yml"));
     const std::string parts = JoinPath(managed.directory, "managed.d");
     if (!CheckManaged(parts, managed.owner)) return paths;
     for (const std::string& file : inputs_.List(parts, parts)) {
@@ -208,7 +225,10 @@ PolicySources ReadPolicySources(const PolicyRequest& request, const std::string&
                                 Inputs& inputs) {
   SourceReader reader(home, inputs);
   reader.ReadUser(request);
-  for (const std::string& path : request.project_files) reader.ReadProject(path, request.project);
+  for (const std::string& path : request.project_files) {
+    reader.RefuseMisnamed(path, request.user_file);
+    reader.ReadProject(path, request.project);
+  }
   for (const auto& setting : request.overrides) reader.ReadOverride(setting);
   reader.ReadManaged(managed, fetcher);
   reader.ReadPacks();

@@ -136,6 +136,21 @@ void ReportRefusal(Daemon& daemon, const v1::PolicyEdit& request, const Edit& ed
                       answer.source() + ")");
 }
 
+// Taking back a grant does not close a host that something else opens.
+void ReportStillReached(Daemon& daemon, const v1::PolicyEdit& request, const Edit& edit,
+                        v1::PolicyEditReply& reply) {
+  if (edit.key != "network.extra_hosts" || edit.value.find('*') != std::string::npos) return;
+  v1::WhyRequest why;
+  *why.mutable_context() = request.context();
+  why.set_question(v1::WhyRequest::HOST);
+  why.set_subject(edit.value);
+  const v1::WhyReply answer = AnswerWhy(daemon, why);
+  if (answer.verdict() != "allow") return;
+  reply.add_notices(edit.value + " is still allowed: " + answer.reason() + " (" + answer.source() +
+                    "); to refuse it: agentjailctl policy add network.blocked_hosts " +
+                    ShellQuote(edit.value));
+}
+
 void ReportRulesAndServers(const v1::PolicyEdit& request, const Policy& policy,
                            v1::PolicyEditReply& reply) {
   for (const std::string& value : request.values()) {
@@ -166,6 +181,8 @@ void ReportEffect(Daemon& daemon, const v1::PolicyEdit& request, const std::vect
   for (const Edit& edit : edits) {
     const Setting& setting = policy->settings->Get(RequireKey(edit.key).name);
     if (edit.operation == Edit::Operation::kAdd) ReportRefusal(daemon, request, edit, reply);
+    if (edit.operation == Edit::Operation::kRemove)
+      ReportStillReached(daemon, request, edit, reply);
     if (edit.operation == Edit::Operation::kSet && !setting.key->shape.is_collection() &&
         setting.value.text != edit.value) {
       reply.add_obstacles(setting.name + " is still " + Display(setting.value) + " here, by " +
@@ -174,7 +191,8 @@ void ReportEffect(Daemon& daemon, const v1::PolicyEdit& request, const std::vect
   }
   const bool at_launch =
       request.key().starts_with("file.") || request.key().starts_with("secrets.") ||
-      request.key().starts_with("sandbox.") || request.key().starts_with("credentials.");
+      request.key().starts_with("sandbox.") || request.key().starts_with("credentials.") ||
+      request.key().starts_with("desktop.");
   if (at_launch && !reply.changes().empty() && !daemon.sandboxes.List().empty()) {
     reply.add_notices("this holds from the next launch; restart a running agent to give it that");
   }

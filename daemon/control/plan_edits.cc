@@ -13,6 +13,21 @@ namespace {
 
 using enum Edit::Operation;
 
+// An edit changes a word or an item. Keys that hold maps are valid, but beyond it.
+const Key& RequireEditableKey(const std::string& name, const EditTarget& target) {
+  for (const Key& key : Keys()) {
+    const bool named = key.name.find('*') != std::string::npos && GlobMatch(key.name, name);
+    const bool nested =
+        key.shape.type == Shape::Type::kMap || (key.shape.type == Shape::Type::kList &&
+                                                key.shape.children[0].type == Shape::Type::kRecord);
+    if (named || (nested && (name == key.name || name.starts_with(key.name + ".")))) {
+      throw UserError(name + " cannot be changed by a command; edit " + target.name +
+                      ", then run: agentjailctl policy check");
+    }
+  }
+  return RequireKey(name);
+}
+
 class EditPlanner {
  public:
   EditPlanner(const v1::PolicyEdit& request, const EditTarget& target, const Policy& policy)
@@ -35,7 +50,7 @@ class EditPlanner {
       case v1::PolicyEdit::REMOVE:
         return ChangeList(kRemove, request_.key(), value);
       case v1::PolicyEdit::SET:
-        return Set(RequireKey(request_.key()), value);
+        return Set(RequireEditableKey(request_.key(), target_), value);
       case v1::PolicyEdit::ENABLE_RULE:
         return EnableRules(value);
       case v1::PolicyEdit::DISABLE_RULE:
@@ -71,14 +86,15 @@ class EditPlanner {
   // A path on the command line starts at the current directory; one in a file, at the project.
   std::string Anchor(const std::string& written) const {
     if (written.empty() || (written[0] == '~' && !Contains("~", written))) return written;
+    if (written.find("://") != std::string::npos) return written;
     const std::string path = Absolute(request_.context().directory(), written);
     if (!Contains(target_.project, path)) return AbbreviateHome(path, target_.home);
     const std::string inside = path.substr(std::min(path.size(), target_.project.size() + 1));
-    return inside.empty() ? "." : inside.find_first_of("~$%") == 0 ? "./" + inside : inside;
+    return inside.empty() ? "." : inside.find_first_of("~$%!") == 0 ? "./" + inside : inside;
   }
 
   void ChangeList(Edit::Operation operation, const std::string& name, const std::string& written) {
-    const Key& key = RequireKey(name);
+    const Key& key = RequireEditableKey(name, target_);
     if (key.shape.type != Shape::Type::kList) {
       throw UserError(name + " is not a list; use: agentjailctl policy set " + name + " VALUE");
     }

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -83,6 +85,19 @@ v1::WhyReply WhyRun(const Spec& spec, const Host& host, const std::string& comma
   return reply;
 }
 
+// The `allow` line of a refusal is itself refused where managed policy caps its key.
+void NameManagedLimits(const Policy& policy, v1::WhyReply& reply) {
+  static const std::map<std::string, std::string> keys = {
+      {"read", "file.read_only"}, {"write", "file.read_write"}, {"port", "network.host_ports"}};
+  for (const auto& [word, key] : keys) {
+    if (!reply.remedy().starts_with("agentjailctl allow " + word + " ")) continue;
+    for (const Sourced& limit : policy.settings->Get(key).limits) {
+      reply.add_notices("managed policy (" + limit.source + ") limits " + key + " to " +
+                        Display(limit.value) + "; for more, ask your administrator");
+    }
+  }
+}
+
 v1::WhyReply Answer(const Spec& spec, const Host& host, const v1::WhyRequest& request) {
   if (request.subject().empty())
     throw UserError("nothing to ask about; name a path, host or command");
@@ -112,6 +127,7 @@ std::vector<Spec> ForEachAgent(const Spec& spec, const Host& host) {
 v1::WhyReply AnswerWhy(Daemon& daemon, const v1::WhyRequest& request) {
   const auto spec = daemon.sandboxes.Preview(request.context(), request.agent());
   v1::WhyReply reply = Answer(*spec, daemon.host, request);
+  NameManagedLimits(*spec->policy, reply);
   for (const std::string& notice : spec->policy->notices) reply.add_notices(notice);
   if (!spec->policy->sandbox.enabled) {
     reply.add_notices(

@@ -81,6 +81,22 @@ Value Emptied(const Value& value, Value::Kind kind) {
   return {.kind = kind, .line = value.line, .column = value.column};
 }
 
+// The list that was probably meant. Only a command is a required list, and spaces part its words.
+std::string ExampleList(const Value& value, const Shape& shape) {
+  if (value.kind != Value::Kind::kScalar || !shape.words.empty() || value.text.size() > 200) {
+    return shape.required ? "[program, argument]" : "[a, b]";
+  }
+  std::vector<std::string> items;
+  for (std::string_view piece : Split(value.text, shape.required ? ' ' : ',')) {
+    piece = Trim(piece);
+    // `-item`, for `- item`.
+    if (!shape.required && piece.starts_with('-') && !piece.starts_with("--"))
+      piece.remove_prefix(1);
+    if (!piece.empty()) items.push_back(ToYaml(std::string(piece)));
+  }
+  return "[" + Join(items, ", ") + "]";
+}
+
 Value ConformList(const Value& value, const Shape& shape, const std::string& key,
                   const std::string& file) {
   Value list = Emptied(value, Value::Kind::kList);
@@ -91,10 +107,7 @@ Value ConformList(const Value& value, const Shape& shape, const std::string& key
     return list;
   }
   if (value.kind != Value::Kind::kList) {
-    const std::string example =
-        value.kind == Value::Kind::kScalar && shape.words.empty() && !shape.required
-            ? "[" + ToYaml(value.text.substr(0, 80)) + "]"
-            : "[a, b]";
+    const std::string example = ExampleList(value, shape);
     const std::string words = shape.words.empty() ? "" : Join(shape.words, ", ") + " or ";
     Reject(file, value,
            key + " takes a list; write " + words + example + ", or one `- item` a line");

@@ -25,6 +25,28 @@ bool IsWord(std::string_view text, std::string_view punctuation) {
   });
 }
 
+// Other tools give these a meaning. Taken literally they match nothing, and a denial would be void.
+void RefuseForeignGlob(std::string_view text) {
+  static const RE2 alternatives(R"(\{[^\]{}]*,[^{}]*\})");
+  if (RE2::PartialMatch(std::string(text), alternatives)) {
+    Misspelt(text, "has braces, which do not expand; write an item for each, or [{] for a brace");
+  }
+  if (text.starts_with('!')) {
+    Misspelt(text, "starts with !, which does not negate; list what you mean, or write ? for a !");
+  }
+}
+
+void RefuseShellSyntax(const std::string& path) {
+  static const RE2 variable(R"(/\$(\{\w+\}|\(.+\)|[A-Z][A-Z_]+(/|$)))");
+  if (RE2::PartialMatch(path, variable)) {
+    Misspelt(path,
+             "has a variable, and only a leading $HOME expands; write it out, or [$] for a $");
+  }
+  if (path.find("\\ ") != std::string::npos) {
+    Misspelt(path, "has a space escaped as for a shell; remove the backslash");
+  }
+}
+
 }  // namespace
 
 std::string SpellName(std::string_view text) {
@@ -33,6 +55,8 @@ std::string SpellName(std::string_view text) {
 }
 
 std::string SpellPath(std::string_view text) {
+  constexpr std::string_view kSocketScheme = "unix://";  // As in DOCKER_HOST.
+  if (text.starts_with("unix:///")) text.remove_prefix(kSocketScheme.size());
   const std::string written = ExpandHome(SpellName(text), "~");
   if (written.starts_with('$') || written.starts_with('%')) {
     Misspelt(text, "starts with a variable, and only $HOME expands; write the path out");
@@ -47,6 +71,8 @@ std::string SpellPath(std::string_view text) {
     Misspelt(text, "looks like several paths; write one `- path` a line");
   }
   if (written.find("://") != std::string::npos) Misspelt(text, "is a URL; write a path");
+  RefuseForeignGlob(written);
+  RefuseShellSyntax(written);
   std::string path;
   bool first = true;
   for (const std::string_view part : Split(written, '/')) {
@@ -74,6 +100,7 @@ std::string SpellHost(std::string_view text) {
 
 std::string SpellGlob(std::string_view text) {
   std::string glob = SpellName(text);
+  RefuseForeignGlob(glob);
   const size_t open = glob.rfind('[');
   if (open != std::string::npos && glob.find(']', open) == std::string::npos &&
       (open == 0 || glob[open - 1] != '\\')) {

@@ -52,6 +52,13 @@ def test_nothing_of_the_users_gets_around_required(box, managed):
     assert "does not stop a user who starts an agent without agentjail" in box.ctl("doctor").ok()
 
 
+@pytest.mark.parametrize("name", ["managed.yml", "managed.d/a.yml", "managed.d/A.YAML"])
+def test_each_spelling_of_the_extension_is_read(box, managed, name):
+    managed("file: {read_write: []}", name)
+    assert box.ctl("allow", "write", box.mkdir("~/out")).status == 1
+    assert f"{name}:1) limits file.read_write to []" in box.ctl("why", "write", "~/out").err
+
+
 def test_all_sources_combine_in_the_strictest_direction(box, managed, hosts):
     hosts.http()
     names = [hosts.name(f"{label}.example.test") for label in "abc"]

@@ -103,6 +103,62 @@ def test_a_bad_grant_changes_nothing(box, grant, advice):
     assert box.read(USER_POLICY) == "# Mine.\n"
 
 
+def test_grants_as_scripts_spell_them(box):
+    box.mkdir("[id]")
+    box.ctl("allow", "socket", "unix:///run/a.sock").ok()
+    box.ctl("allow", "port", "80,443").ok()
+    box.ctl("allow", "write", "[id]", "routes/$slug", "{{name}}").ok()
+    saved = yaml.safe_load(box.read(USER_POLICY))
+    assert saved["file"]["sockets"] == ["/run/a.sock"]
+    assert saved["network"]["host_ports"] == [80, 443]
+    names = [path.removeprefix("~/project/") for path in saved["file"]["read_write"]]
+    assert names == ["[id]", "routes/$slug", "{{name}}"]
+    assert "is a URL" in box.ctl("allow", "socket", "tcp://localhost:2375").err
+    assert "still allowed" in box.ctl("allow", "host", "github.com", "--remove").err
+    assert box.ctl("sandbox", "status").ok() == box.ctl("policy", "get", "sandbox").ok()
+    assert "No request" in box.ctl("approvals", "list").ok()
+
+
+@pytest.mark.parametrize("path", [USER_POLICY, PROJECT_POLICY])
+def test_a_misnamed_file_is_not_passed_over(box, path):
+    box.write("notes", box.canary)
+    box.shield("cat notes").ok()
+    file = box.write(path.replace(".yaml", ".yml"), "file: {deny: [notes]}")
+    result = box.shield("cat notes")
+    assert result.status == 1 and "policy.yml: only policy.yaml is read" in result.err
+    file.rename(file.with_suffix(".yaml"))
+    box.shield("true").ok()
+    box.refused("cat notes")
+
+
+def test_a_denial_that_would_match_nothing_is_an_error(box):
+    for text, advice in (
+        ("file: {deny: ['*.{pem,key}']}", "braces"),
+        ("mcp: {blocked: ['{mail,chat}*']}", "braces"),
+        ("file: {deny: ['!keep']}", "does not negate"),
+        ("file: {deny: [/home/$USER/mail]}", "has a variable"),
+        ("file: {deny: ['/srv/${TEAM}-data']}", "has a variable"),
+        ("file: {deny: ['~/My\\ Files']}", "remove the backslash"),
+        ("file:\n  deny: a.txt, b.txt", "write [a.txt, b.txt]"),
+        ("file:\n  deny:\n    -a.txt", "write [a.txt]"),
+        ("subprocesses:\n  outside:\n    go: gopls serve", "write [gopls, serve]"),
+    ):
+        box.policy(text)
+        result = box.ctl("policy", "check")
+        assert result.status == 1 and advice in result.err, text
+    box.policy("file: {deny: ['[{]a,b}', 'sub/[$]USER']}")
+    for name in ("{a,b}", "sub/$USER"):
+        box.write(name, box.canary)
+        box.refused(f"cat '{name}'")
+
+
+def test_a_key_that_holds_maps_is_left_to_an_editor(box):
+    for key in ("subprocesses.outside", "subprocesses.outside.go", "mcp.servers.a.ask_tools"):
+        for verb in ("set", "add"):
+            result = box.ctl("policy", verb, key, "x")
+            assert result.status == 1 and "edit ~/.agentjail/policy.yaml" in result.err
+
+
 def test_set_and_add_reach_any_key(box):
     box.policy("capabilities: {git_ssh: true}\n")
     box.ctl("policy", "set", "credentials.ssh_agent", "off").ok()
