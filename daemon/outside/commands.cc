@@ -20,10 +20,13 @@ constexpr char kServerRule[] = "subprocesses/outside";
 // A place that the sandbox cannot write comes first, or it could plant its own `git`.
 std::string LocateProgram(const Spec& spec, const Host& host, const std::string& name,
                           const std::string& directory) {
+  const std::string advice = name.find_first_of(" =|;&<>") == std::string::npos
+                                 ? ""
+                                 : "; no shell reads the command, so write: sh -c 'COMMAND'";
   if (name.find('/') != name.npos) {
     std::string path = JoinPath(directory, name.starts_with("./") ? name.substr(2) : name);
     if (ResolvePath(host, path).kind != NodeKind::kAbsent) return path;
-    throw CannotRun(127, path + " does not exist outside the sandbox");
+    throw CannotRun(127, path + " does not exist outside the sandbox" + advice);
   }
   const std::string_view search_path = Lookup(spec.launch_environment, "PATH");
   std::string writable;
@@ -35,7 +38,8 @@ std::string LocateProgram(const Spec& spec, const Host& host, const std::string&
     if (!SandboxControls(spec, host, path)) return path;
     if (writable.empty()) writable = path;
   }
-  if (writable.empty()) throw CannotRun(127, DisplayWord(name) + " is not on the launch's PATH");
+  if (writable.empty())
+    throw CannotRun(127, DisplayWord(name) + " is not on the launch's PATH" + advice);
   return writable;
 }
 

@@ -44,6 +44,12 @@ def test_a_bypass_runs_once_outside_with_the_launchs_environment(any_box):
     assert rules(box) == ["requested", "once"]
 
 
+def test_a_shell_line_in_place_of_a_program_is_explained(box):
+    for command in (["ls | wc"], ["ls /srv"], ["CI=1", "make"]):
+        result = finish(ask(box, *command))
+        assert result.status == 127 and "sh -c" in result.err
+
+
 def test_much_data_passes_both_ways_and_the_daemon_leaves_no_trace(box):
     script = "cat; grep -E '^Sig(Blk|Ign)' /proc/self/status >&2; ls /proc/self/fd >&2"
     process = ask(box, "bash", "-c", script)
