@@ -75,6 +75,24 @@ def test_a_bound_variable_works_on_its_host_only(any_box, web):
     assert "placeholder" in requests[4]["path"]
 
 
+@pytest.mark.parametrize("place", ["~/shop-key", "~/.ssh/shop-key", "shop-key", "~/link"])
+def test_a_bindings_source_file_is_hidden(box, web, place):
+    source = box.write(place.replace("link", "notes/key"), TOKEN + "\n")
+    if place == "~/link":
+        source = box.link(place, source)
+    binding = f"{{env_var: SHOP_KEY, source: 'file:{source}', allowed_hosts: [shop.test]}}"
+    web.policy(box, rest=f"credentials: [{binding}]")
+    script = 'curl -sS -H "Authorization: Bearer $SHOP_KEY" https://shop.test/user'
+    assert assert_kept_outside(box, script) == '{"login": "dev"}'
+    box.refused('cat "$1"', source)
+    assert box.ctl("why", "read", source).status == 1
+
+
+def test_a_missing_source_file_is_named_in_full(box, web):
+    web.policy(box, rest="credentials: [{env_var: K, source: 'file:k', allowed_hosts: [a.test]}]")
+    assert f"{box.home}/k is absent" in box.shield("true").err
+
+
 def test_a_server_that_repeats_the_secret_does_not_bring_it_in(box, web):
     web.policy(box, rest=BINDING)
     script = """

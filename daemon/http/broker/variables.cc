@@ -10,6 +10,12 @@
 namespace agentjail {
 namespace {
 
+// Empty if the binding's secret is not in a file.
+std::string SourceFile(const Spec& spec, const CredentialBinding& binding) {
+  if (!binding.source.starts_with("file:")) return {};
+  return NormalizePath(JoinPath(spec.home, ExpandHome(binding.source.substr(5), spec.home)));
+}
+
 std::string SecretOfBinding(const Spec& spec, const Host& host, const CredentialBinding& binding) {
   const std::string& source = binding.source;
   if (source.empty() || source == "env") {
@@ -18,8 +24,7 @@ std::string SecretOfBinding(const Spec& spec, const Host& host, const Credential
   if (source.starts_with("env:")) {
     return std::string(Lookup(spec.launch_environment, source.substr(4)));
   }
-  if (source.starts_with("file:")) {
-    const std::string path = JoinPath(spec.home, ExpandHome(source.substr(5), spec.home));
+  if (const std::string path = SourceFile(spec, binding); !path.empty()) {
     return ReadSettingsFile(host, path).value_or("");
   }
   throw UserError("the credential " + binding.env_var + " has the source \"" + source +
@@ -69,11 +74,19 @@ void BrokerBindings(Preparation& preparation, Credentials& credentials) {
   const size_t first = credentials.size();
   for (const CredentialBinding& binding : spec.policy->credentials.bindings) {
     const std::string secret(Trim(SecretOfBinding(spec, preparation.host, binding)));
+    const std::string file = SourceFile(spec, binding);
     if (secret.empty()) {
       if (binding.source.empty()) continue;  // A variable that is set only now and then.
       spec.notices.push_back("the credential " + binding.env_var + " is not set: its source " +
-                             binding.source + " is absent or empty");
+                             (file.empty() ? binding.source : file) + " is absent or empty");
       continue;
+    }
+    if (!file.empty()) {
+      spec.requested_paths.push_back({.path = file,
+                                      .access = Access::kNone,
+                                      .path_class = PathClass::kSecret,
+                                      .source = "credentials.bindings",
+                                      .limit_only = true});
     }
     Credential credential{.name = binding.env_var,
                           .placeholder = MakePlaceholder(binding.env_var, secret),
