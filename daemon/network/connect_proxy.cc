@@ -1,6 +1,7 @@
 #include "daemon/network/connect_proxy.h"
 
 #include "base/text.h"
+#include "daemon/http/request_rules.h"
 #include "daemon/network/request_rewriter.h"
 #include "daemon/network/sockets.h"
 #include "daemon/network/splice.h"
@@ -90,6 +91,16 @@ Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay) {
       egress.Refuse(*destination, {.rule = kHostBlockedRule,
                                    .source = "built-in",
                                    .reason = "the upstream proxy is not itself a destination"});
+    }
+    // No client of agentjail-netproxy trusts an authority of ours, so it reads no requests.
+    if (!egress.spec().proxy_address.empty() &&
+        HasRequestRules(egress.spec().policy->network, destination->host, destination->port)) {
+      egress.Refuse(*destination,
+                    {.rule = kRequestRule,
+                     .source = "network.rules",
+                     .reason = "network.rules limits " + destination->host +
+                               ", and agentjail-netproxy cannot check requests; use `agentjail "
+                               "run` to reach it"});
     }
     if (!intercepted) server = co_await egress.Connect(*destination, verdict);
   } catch (const std::exception& error) {

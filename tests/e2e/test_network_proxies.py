@@ -209,3 +209,16 @@ def test_agentjail_netproxy_serves_until_it_is_stopped(box, hosts, site):
     proxy.terminate()
     assert proxy.wait() == 0
     wait_until(lambda: not hosts.accepts(9100, "127.0.0.1"), "the port to be freed")
+
+
+def test_agentjail_netproxy_refuses_a_host_whose_requests_it_cannot_check(box, hosts, site):
+    limited, free = hosts.name("api.example.test"), hosts.name("b.example.test")
+    network_policy(box, extra_hosts=[limited, free], rules=[{"host": limited, "methods": ["PUT"]}])
+    proxy = box.spawn(["agentjail-netproxy"])
+    while "listening" not in (line := proxy.stderr.readline()):
+        assert line
+    through = [CURL, "-x", "127.0.0.1:9100"]
+    for scheme in ("http", "https"):
+        box.sh(*through, f"{scheme}://{free}/").ok()
+        assert "403" in box.sh(*through, f"{scheme}://{limited}/").err
+    wait_for_row(box, verdict="deny", rule="network/request")
