@@ -119,6 +119,9 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
       connection.server.emplace(std::move(socket));
     } catch (const DialRefused& refusal) {
       connection.route.failure = Refusal{403, refusal.rule(), refusal.what()};
+    } catch (const ProxyFailed& failure) {
+      // The client knows of no proxy, so a reset would blame the server.
+      connection.route.failure = Refusal{502, kUpstreamRule, failure.what()};
     }
   }
 

@@ -28,13 +28,19 @@ class DialRefused : public std::runtime_error {
   std::string rule_;
 };
 
+// The upstream proxy gave no connection. what() says why, without the proxy's credentials.
+class ProxyFailed : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // One sandbox's only way out. Use it on the network thread.
 class Dialer {
  public:
   virtual ~Dialer() = default;
 
   // Decides, resolves once, checks the address and connects to it, through the upstream proxy if
-  // there is one. Throws DialRefused, having recorded it, or the network's error.
+  // there is one. Throws DialRefused or ProxyFailed, having recorded it, or the network's error.
   virtual boost::asio::awaitable<boost::asio::ip::tcp::socket> Dial(Destination destination) = 0;
 };
 

@@ -151,6 +151,7 @@ Task<Socket> Egress::Connect(Destination destination, HostVerdict verdict) {
     reason += ": " + DescribeFailure(error);
     if (route.verdict.monitored) journal_->Judged(name, route.verdict);
     journal_->Allowed(kUnreachableRule, name, reason);
+    if (route.details.contains("proxy")) throw ProxyFailed(reason);
     throw std::runtime_error(reason);
   }
 }

@@ -103,6 +103,23 @@ def test_proxy_failures_say_why_and_never_go_direct(box, hosts, site, tinyproxy)
     assert site.requests() == []
 
 
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_the_tunnel_works_through_the_proxy_and_says_when_that_fails(box, tinyproxy, scheme):
+    def fetch(proxy):
+        script = 'curl -sS -m 20 -w "%{http_code}" "$1"'
+        url = f"{scheme}://{HIDDEN}/"
+        return box.shield(script, url, flags=["--tunnel"], env={"HTTPS_PROXY": proxy}).ok()
+
+    assert fetch(PROXY) == f"hello from {HIDDEN}\n200"
+    for proxy, cause in [
+        ("http://dev:wrong-pw@proxy.example.test:3128", "credentials"),
+        ("http://proxy.example.test:9", "Connection refused"),
+    ]:
+        page = fetch(proxy)
+        assert page.endswith("502") and "through the proxy" in page and cause in page
+        assert "wrong-pw" not in page
+
+
 def test_garbage_from_a_proxy_fails_that_connection_alone(box, peer):
     answers = [b"", b"\r\n\r\n", b"HTTP/1.1 2\r\n\r\n", b"x" * 100_000, b"\5\0\5\0\0\3\xff"]
     for port, answer in enumerate(answers, 7000):
