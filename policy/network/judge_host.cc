@@ -301,8 +301,8 @@ const std::vector<std::string>& BuiltInHosts() {
       "unpkg.com", "esm.sh", "*.huggingface.co",
       // Git.
       "github.com", "api.github.com", "codeload.github.com", "raw.githubusercontent.com",
-      "objects.githubusercontent.com", "github-releases.githubusercontent.com", "ghcr.io",
-      "gitlab.com", "registry.gitlab.com",
+      "objects.githubusercontent.com", "github-releases.githubusercontent.com",
+      "release-assets.githubusercontent.com", "ghcr.io", "gitlab.com", "registry.gitlab.com",
       // Documentation.
       "docs.python.org", "docs.rs", "doc.rust-lang.org", "nodejs.org", "go.dev", "pkg.go.dev",
       "developer.mozilla.org", "learn.microsoft.com"};

@@ -246,3 +246,8 @@ def test_monitor_mode_records_and_lets_pass(box, hosts):
     assert (row["verdict"], row["rule"]) == ("allow", "network/unlisted")
     assert "would deny" in row["reason"]
     box.refused(CURL, f"http://{hosts.name('bad.example.test')}/")
+
+
+def test_both_steps_of_a_github_release_download_are_built_in(box):
+    for host in ("github.com", "release-assets.githubusercontent.com"):
+        box.ctl("why", "host", host).ok()
