@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "daemon/http/capture/usage.h"
 #include "daemon/http/request_rules.h"
+#include "daemon/network/plan.h"
 #include "policy/network/judge_host.h"
 #include "policy/secrets/redact.h"
 
@@ -45,7 +46,8 @@ size_t BodyLimit(const Spec& spec, bool to_provider) {
 
 std::string NameOf(const Peer& peer) {
   const bool usual = peer.port == (peer.tls ? 443 : 80);
-  return FormatHostPort(peer.host, usual ? std::nullopt : std::optional(peer.port));
+  if (!usual) return FormatHostPort(peer.host, peer.port);
+  return peer.host.find(':') == std::string::npos ? peer.host : "[" + peer.host + "]";
 }
 
 std::string ListHeaders(const Headers& headers) {
@@ -120,7 +122,9 @@ std::optional<Refusal> Exchange::Judge(Head& request) const {
     return Refusal{403, kHostHeaderRule, peer.host + " may not be used as a proxy"};
   }
   auto refusal =
-      route_.gateway ? EnterGateway(*route_.gateway, request) : JudgeNamedHost(peer.host, request);
+      route_.gateway
+          ? EnterGateway(*route_.gateway, request)
+          : JudgeNamedHost(peer.host, request, IsLoopbackHost(peer.host) ? net::MachineName() : "");
   if (!refusal)
     refusal = JudgeRequest(traffic_.spec->policy->network, peer.host, peer.port, request);
   return refusal ? refusal : route_.failure;

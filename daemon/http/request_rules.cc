@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "policy/network/host_pattern.h"
 #include "policy/network/judge_host.h"
+#include "policy/network/resolver_files.h"
 
 namespace agentjail {
 namespace {
@@ -98,13 +99,13 @@ std::optional<Refusal> JudgeRequest(const NetworkPolicy& policy, std::string_vie
   return std::nullopt;
 }
 
-std::optional<Refusal> JudgeNamedHost(std::string_view host, const Head& request) {
+std::optional<Refusal> JudgeNamedHost(std::string_view host, const Head& request,
+                                      std::string_view machine_name) {
   for (const Header& header : request.headers) {
     if (!header.Is("host") && !header.Is(":authority")) continue;
     const auto named = ParseHostPort(header.value);
-    if (named && (named->host == host || (IsLoopbackHost(named->host) && IsLoopbackHost(host)))) {
-      continue;
-    }
+    if (named && named->host == host) continue;
+    if (named && IsLoopbackHost(host) && IsLoopbackInside(named->host, machine_name)) continue;
     return Refusal{403, kHostHeaderRule,
                    "the Host header says \"" + header.value.substr(0, 300) +
                        "\", but the connection goes to " + std::string(host)};

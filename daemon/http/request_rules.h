@@ -34,7 +34,9 @@ bool HasRequestRules(const NetworkPolicy& policy, std::string_view host, uint16_
 std::optional<Refusal> JudgeRequest(const NetworkPolicy& policy, std::string_view host,
                                     uint16_t port, const Head& request);
 
-// Each place where the request names a host must name `host`.
-std::optional<Refusal> JudgeNamedHost(std::string_view host, const Head& request);
+// Each place where the request names a host must name `host`. Loopback has several names, and
+// `machine_name` is one.
+std::optional<Refusal> JudgeNamedHost(std::string_view host, const Head& request,
+                                      std::string_view machine_name = {});
 
 }  // namespace agentjail

@@ -63,7 +63,9 @@ void PlanNetproxy(Spec& spec, const Host& host) {
        {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}) {
     spec.environment[name] = "http://127.0.0.1:" + std::to_string(kNetproxyPort);
   }
-  spec.environment["NO_PROXY"] = spec.environment["no_proxy"] = "localhost,127.0.0.1,::1";
+  std::string direct = "localhost,127.0.0.1,::1";
+  for (const std::string& name : MachineNames(MachineName())) direct += "," + name;
+  spec.environment["NO_PROXY"] = spec.environment["no_proxy"] = direct;
   spec.environment["NODE_USE_ENV_PROXY"] = "1";
 }
 
@@ -119,11 +121,15 @@ void PlanNetwork(Preparation& preparation) {
   PlanHostPorts(spec);
   spec.report_listen = network.publish_auto || !network.publish.empty();
 
-  char machine_name[HOST_NAME_MAX + 1] = {};
-  gethostname(machine_name, HOST_NAME_MAX);
-  for (PathRule& file : ResolverFiles(preparation.host, machine_name)) {
+  for (PathRule& file : ResolverFiles(preparation.host, MachineName())) {
     spec.requested_paths.push_back(std::move(file));
   }
+}
+
+std::string MachineName() {
+  char name[HOST_NAME_MAX + 1] = {};
+  gethostname(name, HOST_NAME_MAX);
+  return name;
 }
 
 bool MayUseIpv6Addresses(const Spec& spec) {

@@ -22,6 +22,9 @@ inline constexpr char kInterceptorPrefix[] = "http-";
 // Adds the listeners, routes, files and variables of a private network to the spec.
 void PlanNetwork(Preparation& preparation);
 
+// What `hostname` prints, outside and inside.
+std::string MachineName();
+
 // Whether the policy could allow a connection to an IPv6 address, as opposed to a name.
 bool MayUseIpv6Addresses(const Spec& spec);
 

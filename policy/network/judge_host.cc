@@ -112,10 +112,20 @@ std::optional<HostVerdict> AboveCeiling(const Spec& spec, const HostPort& target
   return std::nullopt;
 }
 
+std::string SourceOfPortGrant(const Spec& spec, uint16_t port) {
+  if (std::ranges::count(spec.policy->network.host_ports, port) == 0) {
+    for (const Listing& listing : ConfiguredListings(spec)) {
+      if (listing.pattern.port == port && IsLoopbackHost(listing.pattern.host))
+        return listing.source;
+    }
+  }
+  return "network.host_ports";
+}
+
 HostVerdict JudgeLoopback(const Spec& spec, const std::string& what, std::optional<uint16_t> port) {
   const std::vector<uint16_t> granted = GrantedHostPorts(spec);
   if (port && std::ranges::binary_search(granted, *port)) {
-    return Allow(kHostPortRule, "network.host_ports",
+    return Allow(kHostPortRule, SourceOfPortGrant(spec, *port),
                  "port " + std::to_string(*port) + " of this machine is granted");
   }
   if (spec.policy->network.local) return Allow(kLocalRule, "network.local", "network.local is on");

@@ -1,7 +1,10 @@
 #include "policy/network/resolver_files.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "policy/network/host_pattern.h"
+#include "policy/network/judge_host.h"
 #include "policy/network/name_table.h"
 
 namespace agentjail {
@@ -9,14 +12,10 @@ namespace {
 
 constexpr size_t kMaxNameServiceFile = 65536;
 
-// Programs look up the machine's own name, and stall or fail without it.
 std::string HostsText(std::string_view machine_name) {
   std::string text = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n";
-  const auto name = NormalizeHost(machine_name);
-  if (!name || *name == "localhost") return text;
-  text += "127.0.0.1 " + std::string(machine_name);
-  if (const size_t dot = name->find('.'); dot != name->npos) text += " " + name->substr(0, dot);
-  return text + "\n";
+  const std::vector<std::string> names = MachineNames(machine_name);
+  return names.empty() ? text : text + "127.0.0.1 " + Join(names, " ") + "\n";
 }
 
 // An answer may wait for the user's npm to name its registry, hence the long timeout.
@@ -49,6 +48,21 @@ PathRule ResolverFile(const char* path, std::string content) {
 }
 
 }  // namespace
+
+std::vector<std::string> MachineNames(std::string_view machine_name) {
+  const auto name = NormalizeHost(machine_name);
+  if (!name || *name == "localhost") return {};
+  std::vector<std::string> names = {std::string(machine_name)};
+  if (const size_t dot = name->find('.'); dot != name->npos) names.push_back(name->substr(0, dot));
+  return names;
+}
+
+bool IsLoopbackInside(std::string_view host, std::string_view machine_name) {
+  if (IsLoopbackHost(host) || host == "ip6-localhost" || host == "ip6-loopback") return true;
+  if (host == "0.0.0.0" || host == "::") return true;  // Linux connects these to loopback.
+  return std::ranges::any_of(MachineNames(machine_name),
+                             [&](const std::string& name) { return NormalizeHost(name) == host; });
+}
 
 std::vector<PathRule> ResolverFiles(const Host& host, std::string_view machine_name) {
   std::vector<PathRule> files;

@@ -149,3 +149,20 @@ def test_listen_keeps_its_meaning(box):
             socket.create_server(("127.0.0.1", 4321)).close()
     """
     assert box.run(shielded(python(script))).ok() == box.run(python(script)).ok()
+
+
+@pytest.mark.parametrize("flag", ["--tunnel", "--netproxy"])
+def test_a_host_port_answers_to_the_machines_own_name(box, flag):
+    def answer(peer):
+        peer.recv(9999)
+        peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi")
+
+    with serving(on_loopback(), answer) as port:
+        network_policy(box, host_ports=[port])
+        url = f"http://{socket.gethostname()}:{port}/"
+        assert box.shield(CURL, url, flags=[flag]).ok() == "hi"
+
+
+def test_why_names_the_entry_that_grants_a_host_port(box):
+    box.ctl("allow", "host", "localhost:5432").ok()
+    assert "policy.yaml:" in box.ctl("why", "host", "127.0.0.1:5432").ok()

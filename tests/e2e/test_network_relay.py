@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from support.box import is_alive, python, wait_until
+from support.hosts import PUBLIC_V6
 from support.network_lab import (
     Session,
     echo,
@@ -333,3 +334,9 @@ def test_stream_cut_by_a_crash_never_looks_complete(box, peer):
     assert reader.stdout.readline() == "b'!'\n"
     os.kill(daemon_pid(box), signal.SIGKILL)
     assert reader.stdout.readline() == "reset\n"
+
+
+def test_a_recorded_request_has_its_ipv6_address_in_brackets(box, site):
+    network_policy(box, extra_hosts=[PUBLIC_V6], tunnel=True)
+    box.shield('curl -sSg -m 20 "$1"', f"http://[{PUBLIC_V6}]/page").ok()
+    wait_for_row(box, subject=f"GET [{PUBLIC_V6}]/page")

@@ -139,6 +139,12 @@ TEST(RequestRules, EveryNamedHostMustAgree) {
   EXPECT_FALSE(JudgeNamedHost("localhost", {.headers = {{"Host", "127.0.0.1:80"}}}));
   EXPECT_TRUE(
       JudgeNamedHost("a.test", {.headers = {{":authority", "a.test"}, {"host", "b.test"}}}));
+  for (const char* name : {"desk.corp.test:80", "DESK", "0.0.0.0:80", "[::]", "ip6-localhost"}) {
+    EXPECT_FALSE(JudgeNamedHost("localhost", {.headers = {{"Host", name}}}, "Desk.corp.test"))
+        << name;
+    EXPECT_TRUE(JudgeNamedHost("a.test", {.headers = {{"Host", name}}}, "Desk.corp.test")) << name;
+  }
+  EXPECT_TRUE(JudgeNamedHost("localhost", {.headers = {{"Host", "corp.test"}}}, "Desk.corp.test"));
   EXPECT_TRUE(JudgeNamedHost("a.test", {.headers = {{"Host", "a.test@b.test"}}}));
 }
 
