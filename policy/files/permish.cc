@@ -102,7 +102,60 @@ std::vector<ExtraPath> AddExtraPaths(RuleBuilder& rules, const v1::Permissions& 
     rule.connect = resolved.kind == NodeKind::kSocket && access == Access::kWrite;
     rules.Add(std::move(rule), resolved);
   }
+  // HOME is out of sight only for want of a flag, so a path above it includes it.
+  Spec& spec = rules.spec();
+  PathRule above = spec.files.Governing(ParentOf(spec.home));
+  if (above.layer == Layer::kFlag &&
+      spec.files.Governing(spec.home).path_class == PathClass::kOutside) {
+    above.path = spec.home;
+    rules.Add(std::move(above));
+  }
   return paths;
+}
+
+// Go, ccache, npm and the like stop when they cannot write their cache, so they get an empty one.
+// Each costs a mount, so those for downloads come only with the network.
+void AddScratchCaches(RuleBuilder& rules, const v1::Permissions& permissions) {
+  const Spec& spec = rules.spec();
+  const std::string general = rules.FromVariable("XDG_CACHE_HOME", ".cache");
+  std::vector<std::string> places = {general, JoinPath(general, "go-build"),
+                                     JoinPath(general, "ccache"), JoinPath(general, "uv")};
+  if (permissions.net()) {
+    const std::string cargo = rules.FromVariable("CARGO_HOME", ".cargo");
+    const std::string go = rules.FromVariable("GOPATH", "go");
+    places.insert(places.end(),
+                  {rules.FromVariable("npm_config_cache", ".npm"),
+                   JoinPath(go.substr(0, go.find(':')), "pkg"), JoinPath(cargo, "registry"),
+                   JoinPath(cargo, "git"), rules.InHome(".m2/repository")});
+  }
+  for (const std::string& place : places) {
+    if (spec.files.Governing(place).access == Access::kWrite) continue;
+    const ResolvedPath resolved = ResolvePath(rules.host(), place);
+    const std::string& path = resolved.path;
+    if (Contains(path, spec.home) || Contains(path, spec.project)) continue;
+    const PathRule& present = spec.files.Governing(path);
+    const bool unseen = present.path_class == PathClass::kOutside;
+    // The general cache also holds browsers and models, which a flag may have opened for reading.
+    const bool coverable = present.access == Access::kRead && present.path != path &&
+                           present.path_class != PathClass::kProject && place != general &&
+                           resolved.kind == NodeKind::kDirectory;
+    if (!unseen && !coverable) continue;
+    rules.KeepLinks(resolved);
+    rules.Add(
+        {.access = Access::kWrite, .path_class = PathClass::kTemporary, .backing = Backing::kEmpty},
+        {.path = path, .kind = NodeKind::kDirectory});
+  }
+}
+
+// Inside a sandbox no new mount would be writable, but the caches are the project's own already.
+void AddEnclosingCaches(RuleBuilder& rules, const Spec& enclosing) {
+  for (const auto& [path, rule] : enclosing.files.all()) {
+    const PathRule& present = rules.spec().files.Governing(path);
+    const bool named = present.path == path && present.path_class != PathClass::kToolchain;
+    if (rule.path_class != PathClass::kCache || rule.access != Access::kWrite || named) continue;
+    rules.Add({.access = Access::kWrite, .path_class = PathClass::kCache},
+              {.path = path, .kind = NodeKind::kDirectory});
+  }
 }
 
 void RequireGranted(Spec& spec, const ExtraPath& extra, const Spec* enclosing) {
@@ -144,6 +197,11 @@ void ResolvePermishFiles(Spec& spec, const Host& host, const v1::Permissions& pe
   if (!permissions.write_any()) ProtectHomeTriggers(rules);
 
   const std::vector<ExtraPath> extras = AddExtraPaths(rules, permissions);
+  if (enclosing == nullptr) {
+    AddScratchCaches(rules, permissions);
+  } else if (permissions.write()) {
+    AddEnclosingCaches(rules, *enclosing);
+  }
   if (!permissions.read_any()) AddPolicyDenials(rules);
   ProtectSelf(rules);
   AddManagedFloor(rules);

@@ -230,3 +230,44 @@ def test_naming_a_program_opens_nothing(box):
     program = box.write("~/notes/show", "#!/bin/sh\ncat ~/notes/todo\n", 0o755)
     assert box.run(["permish", "--read-any", program]).ok() == box.canary
     assert box.run(["permish", program]).status == 1
+
+
+@pytest.mark.parametrize("flags", ["", "--write", "--read-any"])
+def test_a_build_gets_a_cache_that_vanishes(box, flags):
+    kept = box.write("~/.cache/go-build/kept", "")
+    script = "mkdir -p ~/.cache/go-build; cd ~/.cache/go-build; touch new; ls"
+    assert box.run(["permish", *flags.split(), *bash(script)]).ok() == "new\n"
+    assert list(kept.parent.iterdir()) == [kept]
+
+
+def test_caches_that_a_flag_opens_are_the_real_ones(box):
+    model = box.write("~/.cache/models/one", box.canary)
+    for flags in (["--read-any"], ["--read-path", model.parent], ["--read-path", box.home]):
+        assert box.run(["permish", *flags, "cat", model]).ok() == box.canary
+    built = box.mkdir("~/.cache/go-build") / "new"
+    assert box.run(["permish", "--read-path", built.parent, "touch", built]).status == 1
+    box.run(["permish", "--write-path", built.parent, "touch", built]).ok()
+    assert built.exists()
+
+
+def test_inside_a_sandbox_write_includes_the_projects_caches(box):
+    for name in ("~/.cache/ms-playwright/browser", "~/.cargo/bin/cargo"):
+        installed = box.write(name, "real")
+        box.env["PATH"] += f":{installed.parent}"
+        assert "Read-only" in box.shield('permish --write -- touch "$1"', installed).err
+        assert box.shield('permish --write -- cat "$1"', installed).ok() == "real"
+    script = "sh -c 'mkdir ~/.cache/tool ~/.npm/_cacache ~/.cargo/registry'"
+    for wrapper in ("permish --", "permish -- permish --write --"):
+        assert "mkdir: cannot create" in box.shield(f"{wrapper} {script}").err
+    box.shield(f"permish --write -- {script}; test -d ~/.cache/tool").ok()
+    assert not box.path("~/.cache/tool").exists()
+
+
+@pytest.mark.parametrize("above", ["/", "../.."])
+def test_a_path_above_home_includes_it_but_not_its_secrets(box, above):
+    note = box.write("~/notes/todo", box.canary)
+    assert box.run(["permish", "--read-path", above, "cat", note]).ok() == box.canary
+    assert box.run(["permish", "--read-path", above, "touch", note]).status == 1
+    box.run(["permish", "--write-path", above, "touch", note]).ok()
+    for secret in ("~/.ssh/id_rsa", "~/.agentjail/control.token"):
+        assert box.run(["permish", "--write-path", above, "cat", box.path(secret)]).status == 1

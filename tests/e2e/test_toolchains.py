@@ -6,6 +6,7 @@ import shutil
 import zipfile
 
 import pytest
+from support.box import bash
 from support.hosts import Hello
 
 MAVEN_JARS = "/usr/share/maven-repo"  # Debian's own builds of Maven's plugins.
@@ -35,7 +36,8 @@ def serve_files(hosts, root):
     hosts.http(handler=Files)
 
 
-def test_npm_installs_from_the_users_own_registry(box, hosts, needs):
+@pytest.mark.parametrize("wrapper", ["agentjail-shield", "permish --write --net"])
+def test_npm_installs_from_the_users_own_registry(box, hosts, needs, wrapper):
     needs("npm")
     registry = f"http://{hosts.name('packages.example.test')}"
     manifest = {"name": "dep", "version": "1.0.0", "scripts": {"postinstall": "echo built > made"}}
@@ -56,7 +58,9 @@ def test_npm_installs_from_the_users_own_registry(box, hosts, needs):
         npm install --no-audit --no-update-notifier dep >&2
         node -p 'require("dep")'; cat node_modules/dep/made
     """
-    assert box.shield(script).ok() == "from dep\nbuilt\n"
+    # permish shows no ~/.npmrc.
+    env = {"npm_config_registry": registry} if "permish" in wrapper else {}
+    assert box.run([*wrapper.split(), "--", *bash(script)], env=env).ok() == "from dep\nbuilt\n"
 
 
 def test_pip_in_a_venv(box):
