@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "policy/network/host_pattern.h"
 #include "policy/rules/command_judge.h"
+#include "policy/rules/mcp.h"
 #include "policy/rules/permish.h"
 #include "proto/tool.pb.h"
 
@@ -118,32 +119,6 @@ Decision ExamineFetch(const v1::ToolCall& call, Findings& findings) {
     }
   }
   return findings.Strictest(call.urls().empty() ? "web_policy/search" : "web_policy/fetch");
-}
-
-Decision ExamineMcp(const v1::ToolCall& call, Findings& findings) {
-  const Spec& spec = findings.spec();
-  const McpPolicy& mcp = spec.policy->mcp;
-  const std::string& server = call.mcp_server();
-  const std::string subject = server + "/" + call.mcp_tool();
-  findings.Report({"mcp", subject});
-  if (ListsInAnyCase(mcp.blocked, server)) findings.Report({"mcp-blocked", server});
-  if (!WithinCeilings(mcp.managed_allowed, server, '\0')) {
-    findings.Report({"mcp-not-allowed", server});
-  } else if (!Lists(mcp.allowed, server) && std::ranges::count(spec.mcp_servers, server) == 0) {
-    findings.Report({mcp.allowed.empty() ? "mcp-unlisted" : "mcp-not-allowed", server});
-  }
-  if (const auto found = mcp.servers.find(server); found != mcp.servers.end()) {
-    const McpServerPolicy& tools = found->second;
-    const auto in = [&](auto& list) { return std::ranges::count(list, call.mcp_tool()) > 0; };
-    if (in(tools.blocked_tools)) {
-      findings.Report({"mcp-tool-blocked", subject});
-    } else if (in(tools.ask_tools)) {
-      findings.Report({"mcp-tool-ask", subject});
-    } else if (!tools.allowed_tools.empty() && !in(tools.allowed_tools)) {
-      findings.Report({"mcp-tool-not-allowed", subject});
-    }
-  }
-  return findings.Strictest("mcp_policy/allowed");
 }
 
 Decision ExamineSkill(const v1::ToolCall& call, Findings& findings) {

@@ -5,6 +5,7 @@ policy_sources += files(
   'file_effects.cc',
   'findings.cc',
   'judge.cc',
+  'mcp.cc',
   'models.cc',
   'pack_node.cc',
   'pattern.cc',

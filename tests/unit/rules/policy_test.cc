@@ -91,6 +91,45 @@ TEST(Mcp, AsksWithoutAListAndDeniesWithOne) {
   EXPECT_EQ(CallMcp(scene.Resolve(), "own", "x").verdict, kDeny);
 }
 
+TEST(Mcp, KnowsANameHoweverTheAgentPunctuatesIt) {
+  Scene scene;
+  scene.spec.mcp_servers = {"my-db", "claude.ai Mail"};
+  scene.policy.mcp.blocked = {{"old.*"}};
+  scene.policy.mcp.servers["my-db"].blocked_tools = {"wipe-all", "drop_*"};
+  scene.Resolve();
+  EXPECT_EQ(CallMcp(scene, "my_db", "get").rule, "mcp_policy/allowed");
+  EXPECT_EQ(CallMcp(scene, "claude_ai_Mail", "get").rule, "mcp_policy/allowed");
+  EXPECT_EQ(CallMcp(scene, "mydb", "get").rule, "mcp_policy/unknown");
+  EXPECT_EQ(CallMcp(scene, "old_db", "get").rule, "mcp_policy/blocked");
+  EXPECT_THAT(CallMcp(scene, "my_db", "wipe_all").reason, testing::HasSubstr("my-db/wipe_all"));
+  EXPECT_EQ(CallMcp(scene, "my_db", "drop_table").rule, "mcp_policy/tool_blocked");
+}
+
+TEST(Mcp, FindsTheServerInANameJoinedByAHyphen) {
+  Scene scene;
+  scene.spec.mcp_servers = {"db", "db-prod", "github-mcp-server"};
+  scene.policy.mcp.allowed = {{"team-*"}};
+  scene.policy.mcp.servers["db-prod"].blocked_tools = {"wipe-all"};
+  scene.Resolve();
+  const std::pair<std::string, const char*> rows[] = {
+      {"github-mcp-server-list_issues", "mcp_policy/allowed"},
+      {"db-wipe-all", "mcp_policy/allowed"},
+      {"db-get-billing-address", "mcp_policy/allowed"},
+      {"team-notes-search", "mcp_policy/allowed"},
+      {"db-prod-wipe-all", "mcp_policy/tool_blocked"},
+      {"team-stripe-refund", "mcp_policy/blocked"},
+      {"github-other-list", "mcp_policy/unknown"},
+  };
+  for (const auto& [tool, rule] : rows) {
+    Call call;
+    call.set_kind(Call::MCP);
+    call.set_tool(tool);
+    call.set_mcp_server(tool.substr(0, tool.find('-')));
+    call.set_mcp_tool(tool.substr(tool.find('-') + 1));
+    EXPECT_EQ(scene.Judge(call).rule, rule) << tool;
+  }
+}
+
 TEST(FileTools, AgreeWithTheKernelInASandbox) {
   Scene scene;
   scene.spec.id = "launch";
