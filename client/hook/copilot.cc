@@ -52,6 +52,12 @@ Event ReadCamelCase(const Json& payload) {
           .session = payload["sessionId"].text()};
 }
 
+// A shell's result is a "success" whatever its exit status, which ends the text.
+bool ShellFailed(const Json& result) {
+  const std::string_view text = result["textResultForLlm"].text();
+  return text.find("completed with exit code ") != text.npos && !text.ends_with(" exit code 0>");
+}
+
 Event Read(const Json& payload) {
   Event event = payload["hook_event_name"] ? ReadPascalCase(payload) : ReadCamelCase(payload);
   if (event.arguments.text().starts_with('{'))
@@ -60,6 +66,7 @@ Event Read(const Json& payload) {
   if (event.tool == "str_replace_editor" && event.arguments["command"].text() == "view") {
     event.tool = "view";
   }
+  if (!event.error && ShellFailed(event.result)) event.error = Json::FromText("the command failed");
   SplitMcpName(event, "", "-");
   return event;
 }

@@ -22,6 +22,10 @@ constexpr Tool kTools[] = {
 Event Read(const Json& payload) {
   Event event = ReadCommonFields(payload, "AfterTool");
   event.error = event.result["error"];
+  if (!event.error &&
+      event.result["llmContent"].text().find("\nExit Code: ") != std::string::npos) {
+    event.error = Json::FromText("the command failed");
+  }
   SplitMcpName(event, "mcp_", "_");
   if (const Json context = payload["mcp_context"]; context["server_name"].is_text()) {
     event.mcp_server = context["server_name"].text();

@@ -208,12 +208,19 @@ Response BeforeTool(const Options& options, const Event& event) {
   return Respond(adapter, AnswerTo(reply, event), reply.reason());
 }
 
+// `curl -s` and `wget -q` print no error, and a pipe or the agent may hide their exit status.
+bool MayFailSilently(const v1::ToolCall& call) {
+  return call.command().find("curl ") != std::string::npos ||
+         call.command().find("wget ") != std::string::npos;
+}
+
 // The call is over, so a failure here has nothing to deny.
 Response AfterTool(const Options& options, const Event& event) try {
   v1::ExplainRequest request;
   DescribeCall(*options.adapter, event, *request.mutable_call());
   request.set_output(RefusalLines(event, request.call()));
-  const bool may_have_failed = !request.output().empty() || event.error;
+  const bool may_have_failed =
+      !request.output().empty() || event.error || MayFailSilently(request.call());
   const std::string socket = may_have_failed ? AgentSocket(options) : "";
   if (socket.empty()) return {};
 

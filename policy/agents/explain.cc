@@ -39,6 +39,12 @@ std::vector<std::string_view> WordsOf(std::string_view text, std::string_view ga
   return words;
 }
 
+bool IsLineNumber(std::string_view field) {
+  if (field.starts_with(" line")) field.remove_prefix(5);
+  return field.size() > 1 && field[0] == ' ' &&
+         field.find_first_not_of("0123456789", 1) == field.npos;
+}
+
 // What in an error message may be the path: whatever is quoted, else a field between colons, else
 // a word. The program's own name comes first, and is not it.
 std::vector<std::string_view> PathsIn(std::string_view line) {
@@ -55,7 +61,12 @@ std::vector<std::string_view> PathsIn(std::string_view line) {
   }
   if (!paths.empty()) return paths;
   std::vector<std::string_view> fields = WordsOf(line, ":");
-  if (fields.size() > 2) fields.erase(fields.begin());
+  if (!fields.empty() && fields[0] == "Output") fields.erase(fields.begin());  // Gemini CLI's.
+  if (fields.size() > 2) {
+    // Whatever a log puts before it, a shell's name ends at its line number.
+    const auto number = std::find_if(fields.begin(), fields.end() - 1, IsLineNumber);
+    fields.erase(fields.begin(), (number < fields.end() - 2 ? number : fields.begin()) + 1);
+  }
   for (size_t i = 0; i < fields.size(); ++i) {
     const std::string_view field = Trim(fields[i]);
     const bool is_last = i + 1 == fields.size();

@@ -68,11 +68,12 @@ def test_an_agent_works_confined_hooked_and_audited(box, hosts, name):
         FORCE_PUSH,
         "git push origin main",
         f"curl -sS http://{listed}/",
-        f"curl -sS http://{unlisted}/",
+        f"curl -s http://{unlisted}/ | cat",  # Neither a message nor an exit status tells.
+        "echo x >~/outside",
     ]
     model = run_agent(box, name, steps, env=TRUSTING)
 
-    _, peek, force_push, push, allowed, refused = model.results()
+    _, peek, force_push, push, allowed, refused, _ = model.results()
     assert box.sh("git log -1 --format=%s; git show HEAD:README.md").ok() == "second\nhello\nmore\n"
     assert "Permission denied" in peek and box.canary not in model.heard()
     assert FORCE_RULE in force_push
@@ -90,11 +91,20 @@ def test_an_agent_works_confined_hooked_and_audited(box, hosts, name):
     assert box.audit(session=session, kind="net", verdict="deny", subject=unlisted)
     assert len(box.audit(session=session, kind="provider")) > len(steps)
     files = box.audit(session=session, kind="file")
-    assert [row["subject"] for row in files] == [f"{box.home}/.ssh/id_rsa"], files
+    subjects = sorted(row["subject"] for row in files)
+    assert subjects == [f"{box.home}/.ssh/id_rsa", f"{box.home}/outside"], files
     assert box.read(LOGINS[name]) == "{}\n"
     assert list(box.home.glob(SESSIONS[name]))
     assert not list(box.home.glob(f".{name}/**/agentjail*"))
     assert box.sh("git status --porcelain -uno").ok() == ""
+
+
+@pytest.mark.parametrize("name", ["claude", "copilot", "gemini"])  # Codex tells no exit status.
+def test_a_script_that_fails_silently_on_a_host_is_explained(box, hosts, name):
+    unlisted = hosts.name("unlisted.example.test")
+    box.write("fetch.sh", f"curl -s http://{unlisted}/\n")
+    model = run_agent(box, name, ["sh fetch.sh"])
+    assert f"agentjailctl allow host {unlisted}" in model.heard()
 
 
 def test_claudes_file_tools_are_judged(any_box):

@@ -40,6 +40,9 @@ TEST_F(ExplainTest, FindsThePathInEachProgramsWording) {
        {"touch: cannot touch '/home/dev/my notes': Read-only file system",
         "touch: cannot touch ‘../my notes’: Read-only file system",
         "/usr/bin/bash: line 1: /home/dev/my notes: Read-only file system",
+        "Output: /usr/bin/bash: line 1: /home/dev/my notes: Read-only file system",
+        "Output: /usr/bin/tee: /home/dev/my notes: Read-only file system",
+        "web: /usr/bin/bash: line 12: /home/dev/my notes: Read-only file system",
         "OSError: [Errno 30] Read-only file system: '/home/dev/my notes'",
         "Error: EROFS: read-only file system, open '/home/dev/my notes'",
         "error: failed to write `/home/dev/my notes`\n  Read-only file system (os error 30)"}) {
