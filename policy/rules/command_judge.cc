@@ -60,6 +60,32 @@ bool AsksForHelp(const Arguments& command) {
 
 bool ChecksSyntaxOnly(const Arguments& command) { return command.Has("-n"); }
 
+// The other ways in which a user's pattern may name a command: `python3 manage.py flush` has
+// `flush` for an operand and is `manage.py flush` too, and `pip3` is `pip`.
+std::vector<Arguments> OtherSpellings(const Arguments& command) {
+  std::vector<Arguments> spellings;
+  const bool has_arguments = !command.rest.empty() && !WrapsCommand(command);
+  if (has_arguments && command.program->built_in) {
+    spellings.push_back(ParseArguments({}, command.words));
+    spellings.back().name = command.name;
+  }
+  const std::string& program = command.words[0].text;
+  const std::string written = program.substr(program.rfind('/') + 1);
+  const std::string stem = written.substr(0, written.find_last_not_of("0123456789.") + 1);
+  if (const std::string& other = command.name == written ? stem : written; other != command.name) {
+    if (!spellings.empty()) spellings.emplace_back(spellings.front()).name = other;
+    spellings.emplace_back(command).name = other;
+  }
+  const bool runs = command.program->language != Language::kShell || !ChecksSyntaxOnly(command);
+  for (const Operand& operand : command.operands) {
+    if (operand.role == Role::kScript && operand.word > 0 && runs) {
+      spellings.push_back(ParseArguments({}, command.words.subspan(operand.word)));
+      break;
+    }
+  }
+  return spellings;
+}
+
 }  // namespace
 
 void CommandJudge::Report(std::string_view action, std::string_view subject) {
@@ -79,6 +105,13 @@ Value CommandJudge::RunProgram(shell::Words words, const Value& input) {
     // A user's description of a program must not hide it from the built-in rules.
     const Arguments plain = ParseArguments({}, words);
     findings_.Report({"run", line, &plain, nullptr, in_container_, /*built_in_only=*/true});
+  }
+  // Users' rules follow the built-in ones.
+  if (findings_.rules().definitions().rules.back().info.pack != kBuiltInPack) {
+    for (const Arguments& spelling : OtherSpellings(command)) {
+      findings_.Report(
+          {"run", line, &spelling, nullptr, in_container_, false, /*users_only=*/true});
+    }
   }
   std::optional<shell::Interpreter::Subshell> process;
   if (command.program->model != "source") process.emplace(shell_);

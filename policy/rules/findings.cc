@@ -74,7 +74,7 @@ bool Findings::IsNews(const std::string& rule, Verdict verdict) const {
 void Findings::Report(const Event& event) {
   const auto consider = [&](std::span<const RuleSet::Candidate> candidates) {
     for (const auto& [rule, match] : candidates) {
-      if (event.built_in_only && rule->info.pack != kBuiltInPack) continue;
+      if (rule->info.pack == kBuiltInPack ? event.users_only : event.built_in_only) continue;
       if ((event.in_container && !rule->in_containers) || !Applies(*match, event)) continue;
       const Verdict verdict = match->verdict.value_or(rule->info.verdict);
       if (!IsNews(rule->info.id, verdict) || IsDisabled(rule->info, *spec_.policy)) continue;

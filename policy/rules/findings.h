@@ -14,6 +14,7 @@ struct Event {
   const Location* location = nullptr;
   bool in_container = false;
   bool built_in_only = false;
+  bool users_only = false;
 };
 
 // Whether a kernel stands behind the hook. A spec without an ID only previews a launch.

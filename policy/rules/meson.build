@@ -19,6 +19,7 @@ policy_sources += files(
   'script_effects.cc',
   'script_tokens.cc',
   'statements.cc',
+  'user_pattern.cc',
 )
 
 # In the order that they load: a pack may use the programs and places of those before it.

@@ -1,10 +1,12 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/rules/pack_node.h"
+#include "policy/rules/user_pattern.h"
 
 namespace agentjail::rules {
 namespace {
@@ -106,8 +108,19 @@ class PackReader {
     return regex;
   }
 
+  std::vector<CommandPattern> ReadCommands(const PackNode& node) const try {
+    if (built_in_) return {node.Pattern(node.Text())};
+    std::vector<CommandPattern> patterns;
+    for (const std::string& reading : ReadingsOfPattern(node.Text())) {
+      patterns.push_back(node.Pattern(reading));
+    }
+    return patterns;
+  } catch (const std::invalid_argument& error) {
+    node.Fail(error.what());
+  }
+
   Match ReadMatch(const PackNode& node) const {
-    if (!node.is_map()) return {.actions = {"run"}, .commands = {node.Pattern(node.Text())}};
+    if (!node.is_map()) return {.actions = {"run"}, .commands = ReadCommands(node)};
     node.AllowKeys("action command unless in not_in holding subject unless_subject verdict reason");
     Match match{.in = ReadPlaceSet(node["in"]),
                 .not_in = ReadPlaceSet(node["not_in"]),
@@ -131,8 +144,10 @@ class PackReader {
     const Choices unless = node["unless"].Words();
     if (!unless.empty()) node.Required("command");
     for (const PackNode& command : node["command"].Items()) {
-      match.commands.push_back(command.Pattern(command.Text()));
-      if (!unless.empty()) match.commands.back().excluded.push_back(unless);
+      for (CommandPattern& pattern : ReadCommands(command)) {
+        if (!unless.empty()) pattern.excluded.push_back(unless);
+        match.commands.push_back(std::move(pattern));
+      }
     }
     return match;
   }

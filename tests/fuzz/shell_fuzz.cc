@@ -1,6 +1,7 @@
 // Sources: policy/rules/fan_out.cc policy/rules/file_effects.cc policy/rules/findings.cc
 // policy/rules/models.cc policy/rules/pack_node.cc policy/rules/pattern.cc policy/rules/places.cc
 // policy/rules/printing.cc policy/rules/program.cc policy/rules/read_pack.cc
+// policy/rules/user_pattern.cc
 // policy/rules/read_programs.cc policy/rules/rule_set.cc policy/rules/script_effects.cc
 // policy/rules/script_tokens.cc policy/rules/statements.cc policy/shell/braces.cc
 // policy/shell/builtins.cc policy/shell/expand.cc policy/shell/interpreter.cc

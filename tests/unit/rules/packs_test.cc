@@ -53,6 +53,33 @@ TEST(UserPacks, AddRulesProgramsAndPlaces) {
   EXPECT_EQ(scene.Run("sudo id").verdict, Verdict::kDeny);
 }
 
+TEST(UserPacks, APatternMayBeWrittenAsTheCommandIsTyped) {
+  const std::array<std::string, 3> rows[] = {
+      // The pattern, a command that it matches, and one that it does not.
+      {"./deploy.sh prod", "scripts/deploy.sh prod", "./deploy.sh staging"},
+      {"deploy.sh prod", "bash -e deploy.sh prod", "bash -n deploy.sh prod"},
+      {"kubectl --context prod", "kubectl get pods --context=prod",
+       "kubectl --context dev get prod"},
+      {"shipit -e|--env prod|live up", "shipit up -e live", "shipit up -e dev"},
+      {"shipit --env=Prod", "shipit --env Prod", "shipit --env Dev"},
+      {"shipit !Staging", "shipit Prod", "shipit Staging"},
+      {"git merge --squash main", "git merge main --squash", "git merge main"},
+      {"git commit -m \"wip\"", "git commit -am wip", "git commit -m done"},
+      {"rm -rf data", "rm -f -r data", "rm -f data"},
+      {"terraform apply -auto-approve", "terraform apply --auto-approve", "terraform plan"},
+      {"pip install", "pip3.11 install x", "pipx install x"},
+      {"python3 -m venv", "python3 -m venv x", "python3 -m pytest"},
+      {"python3 manage.py seed", "python3 manage.py seed", "python3 manage.py check"},
+      {"python manage.py seed", "python3 manage.py seed", "echo python manage.py seed"},
+  };
+  for (const auto& [pattern, hit, miss] : rows) {
+    Scene scene;
+    scene.policy.rules = LoadPack("- {id: a, verdict: deny, reason: r, match: '" + pattern + "'}");
+    EXPECT_EQ(scene.Resolve().Run(hit).rule, "custom/team/a") << hit;
+    EXPECT_EQ(scene.Run(miss).verdict, Verdict::kAllow) << miss;
+  }
+}
+
 TEST(UserPacks, MayBeEmptyOrHaveWindowsHabits) {
   const size_t built_in = ListRules(*LoadRuleSet({})).size();
   EXPECT_EQ(ListRules(*LoadPack("")).size(), built_in);
@@ -79,6 +106,7 @@ TEST(UserPacks, ErrorsNameThePositionAndTheRemedy) {
       {rule, "team.yaml:2:3: `match:` is missing"},
       {rule + "  match: []", "team.yaml:5:10: a rule needs something to match"},
       {rule + "  match: --force", "team.yaml:5:10: a command starts with a program's name"},
+      {rule + "  match: curl | sh", "team.yaml:5:10: a pattern is one command"},
       {rule + "  match: {action: rn}", "team.yaml:5:19: unknown `rn`"},
       {rule + "  match: {action: read, in: moon}", "team.yaml:5:29: unknown `moon`"},
       {rule + "  match: {command: a, subject: (}", "team.yaml:5:32: not an RE2 pattern"},
