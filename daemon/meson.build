@@ -11,6 +11,7 @@ daemon_dependencies = [
   dependency('libmnl'),
   dependency('libnftnl'),
   dependency('libnghttp2'),
+  dependency('libplist-2.0'),
   dependency('libseccomp'),
   dependency('libzstd'),
   dependency('openssl'),

@@ -1,9 +1,17 @@
 #include "client/ctl/install.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <CLI/CLI.hpp>
+#include <filesystem>
+#include <thread>
 
 #include "base/error.h"
+#include "base/path.h"
+#include "base/state.h"
 #include "base/text.h"
+#include "base/unique_fd.h"
 #include "client/ctl/control_client.h"
 #include "client/ctl/install_parts.h"
 
@@ -55,11 +63,32 @@ void Install(const Choice& choice) {
   if (choice.shims) InstallShims();
 }
 
-void StopIdleDaemon() {
-  auto daemon = ctl::ControlClient::IfRunning();
-  if (!daemon || !daemon->Status().sandboxes().empty()) return;
-  daemon->Shutdown(/*restart=*/false);
-  Say("Stopped the daemon.");
+// Go makes its module cache read-only.
+void RemoveTree(const std::filesystem::path& root) {
+  namespace fs = std::filesystem;
+  if (fs::is_directory(fs::symlink_status(root))) {
+    fs::permissions(root, fs::perms::owner_all, fs::perm_options::add);
+    for (const fs::directory_entry& entry : fs::directory_iterator(root)) RemoveTree(entry);
+  }
+  fs::remove(root);
+}
+
+void RemoveIdleDaemon() {
+  if (auto daemon = ctl::ControlClient::IfRunning()) {
+    if (!daemon->Status().sandboxes().empty()) return Say("The daemon stays, since sandboxes run.");
+    daemon->Shutdown(/*restart=*/false);
+    Say("Stopped the daemon.");
+  }
+  const std::string state = StateDirectory(HomeDirectory());
+  const UniqueFd lock(open(JoinPath(state, kLockFile).c_str(), O_RDWR | O_CLOEXEC));
+  for (int attempt = 0; lock && flock(lock.get(), LOCK_EX | LOCK_NB) == -1; ++attempt) {
+    if (attempt == 1000) return;  // Another client started it again.
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  for (const char* name :
+       {"cache", "registries", "run", "daemon.1.log", kLogFile, kStartLockFile, kLockFile}) {
+    RemoveTree(JoinPath(state, name));
+  }
 }
 
 // One broken file must not keep the rest installed.
@@ -81,7 +110,7 @@ void Uninstall(const Choice& choice) {
   }
   if (!failures.empty()) throw UserError(Join(failures, "; "));
   if (!removed) Say("Nothing was installed.");
-  if (everything) StopIdleDaemon();
+  if (everything) RemoveIdleDaemon();
 }
 
 CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& summary,

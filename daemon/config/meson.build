@@ -4,6 +4,7 @@ daemon_sources += files(
   'inputs.cc',
   'policy_fetcher.cc',
   'policy_store.cc',
+  'preferences.cc',
   'signed_policy.cc',
   'sources.cc',
   'trust.cc',

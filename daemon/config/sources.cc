@@ -10,6 +10,7 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "daemon/config/policy_fetcher.h"
+#include "daemon/config/preferences.h"
 #include "daemon/config/trust.h"
 #include "policy/config/encoding.h"
 #include "proto/launch.pb.h"
@@ -105,7 +106,9 @@ class SourceReader {
   bool ReadLayer(const std::string& path, Layer layer) {
     const auto bytes = inputs_.Read(path, Name(path));
     if (!bytes) return false;
-    sources_.layers.push_back(ParseLayer(*bytes, layer, Name(path)));
+    const bool preferences = layer == Layer::kManaged && path.ends_with(".plist");
+    sources_.layers.push_back(preferences ? ParsePreferences(*bytes, Name(path))
+                                          : ParseLayer(*bytes, layer, Name(path)));
     sources_.files.push_back({path, ContentHash(*bytes)});
     return true;
   }
@@ -136,16 +139,17 @@ class SourceReader {
 
   std::vector<std::string> ManagedFiles(const ManagedLocation& managed) {
     std::vector<std::string> paths;
-    if (!CheckManaged(managed.directory, managed.owner)) return paths;
     const auto add = [&](const std::string& path) {
       if (CheckManaged(path, managed.owner)) paths.push_back(path);
     };
+    if (!kManagedPreferences.empty()) add(std::string(kManagedPreferences));
+    if (!CheckManaged(managed.directory, managed.owner)) return paths;
     add(JoinPath(managed.directory, "managed.yaml"));
     add(JoinPath(managed.directory, "managed.yml"));
     const std::string parts = JoinPath(managed.directory, "managed.d");
     if (!CheckManaged(parts, managed.owner)) return paths;
     for (const std::string& file : inputs_.List(parts, parts)) {
-      if (IsYamlName(file)) add(JoinPath(parts, file));
+      if (IsYamlName(file) || file.ends_with(".plist")) add(JoinPath(parts, file));
     }
     return paths;
   }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "daemon/config/inputs.h"
 #include "daemon/config/policy_store.h"
+#include "daemon/config/preferences.h"
 #include "daemon/config/signed_policy.h"
 #include "daemon/control/handlers.h"
 #include "daemon/sandbox/sandboxes.h"
@@ -116,7 +117,9 @@ v1::PolicyDescription CheckOneFile(const Daemon& daemon, const v1::PolicyQuery& 
     return description;
   }
   const bool managed = query.check_as_managed() || name.starts_with("/etc/agentjail/");
-  const PolicyLayer layer = ParseLayer(*bytes, managed ? Layer::kManaged : Layer::kUser, name);
+  const PolicyLayer layer =
+      name.ends_with(".plist") ? ParsePreferences(*bytes, name)
+                               : ParseLayer(*bytes, managed ? Layer::kManaged : Layer::kUser, name);
   PolicyServerOf(layer);
   for (const std::string& notice : layer.notices) description.add_notices(notice);
   return description;

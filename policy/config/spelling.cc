@@ -26,11 +26,14 @@ bool IsWord(std::string_view text, std::string_view punctuation) {
 }
 
 // Other tools give these a meaning. Taken literally they match nothing, and a denial would be void.
-void RefuseForeignGlob(std::string_view text) {
+void RefuseBraces(std::string_view text) {
   static const RE2 alternatives(R"(\{[^\]{}]*,[^{}]*\})");
   if (RE2::PartialMatch(std::string(text), alternatives)) {
     Misspelt(text, "has braces, which do not expand; write an item for each, or [{] for a brace");
   }
+}
+
+void RefuseNegation(std::string_view text) {
   if (text.starts_with('!')) {
     Misspelt(text, "starts with !, which does not negate; list what you mean, or write ? for a !");
   }
@@ -71,7 +74,7 @@ std::string SpellPath(std::string_view text) {
     Misspelt(text, "looks like several paths; write one `- path` a line");
   }
   if (written.find("://") != std::string::npos) Misspelt(text, "is a URL; write a path");
-  RefuseForeignGlob(written);
+  RefuseNegation(written);
   RefuseShellSyntax(written);
   std::string path;
   bool first = true;
@@ -100,7 +103,8 @@ std::string SpellHost(std::string_view text) {
 
 std::string SpellGlob(std::string_view text) {
   std::string glob = SpellName(text);
-  RefuseForeignGlob(glob);
+  RefuseBraces(glob);
+  RefuseNegation(glob);
   const size_t open = glob.rfind('[');
   if (open != std::string::npos && glob.find(']', open) == std::string::npos &&
       (open == 0 || glob[open - 1] != '\\')) {

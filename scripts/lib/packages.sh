@@ -46,6 +46,9 @@ install_apt() {
     done
     chosen+=("$name")
   done
+  # Two versions of Boost's headers cannot be installed side by side.
+  apt-get install --simulate --no-install-recommends "${chosen[@]}" |
+    sed -n 's/^Remv \([^ ]*\).*/This removes the package \1./p' >&2
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${chosen[@]}" >/dev/null </dev/null
 }

@@ -51,10 +51,15 @@ def test_uninstall_leaves_nothing_but_the_users_data(box):
     assert snapshot(box) == before
     assert list(policy.parent.iterdir()) == [policy]
     assert "Nothing" in box.ctl("uninstall").ok()
-    box.ctl("daemon", "start").ok()
+    box.shield("mkdir -p ~/.cache/a/b; chmod 555 ~/.cache/a").ok()
+    wait_until(lambda: not box.status()["sandboxes"])
     daemon = box.status()["daemon"]["pid"]
     box.ctl("uninstall").ok()
-    wait_until(lambda: not is_alive(daemon), "the daemon to stop")
+    assert not is_alive(daemon)
+    assert {path.name.split("-")[0] for path in policy.parent.iterdir()} == {
+        "policy.yaml",
+        "audit.db",
+    }
 
 
 def test_uninstall_keeps_later_edits_and_links(box):

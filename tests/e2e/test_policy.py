@@ -133,7 +133,6 @@ def test_a_misnamed_file_is_not_passed_over(box, path):
 
 def test_a_denial_that_would_match_nothing_is_an_error(box):
     for text, advice in (
-        ("file: {deny: ['*.{pem,key}']}", "braces"),
         ("mcp: {blocked: ['{mail,chat}*']}", "braces"),
         ("file: {deny: ['!keep']}", "does not negate"),
         ("file: {deny: [/home/$USER/mail]}", "has a variable"),
