@@ -46,6 +46,10 @@ int RunSubcommand(Arguments arguments) {
     std::printf("agentjail %s\n", std::string(Version()).c_str());
     return 0;
   }
+  if (command.starts_with('-') && command != "--json" && command != "--no-color") {
+    throw ExitError(
+        2, "flags go after the agent's name or `run`, as in: agentjail run " + command + " …");
+  }
   const Arguments rest = arguments.subspan(1);
   if (std::ranges::find(kAgentCommands, command) != std::end(kAgentCommands)) {
     return RunShield(ShieldForm::kAgent, command, rest);

@@ -74,7 +74,9 @@ void PrintBody(const char* title, std::string_view body) {
 }
 
 void PrintRowForPeople(const v1::AuditRow& row, bool verbose) {
-  const bool objected = row.verdict() == "deny" || row.verdict() == "ask";
+  // A failed connection and a new trigger were not refused, but a person should read why they show.
+  const bool notable =
+      row.verdict() != "allow" || row.kind() == "file" || row.rule() == "network/unreachable";
   const std::string details = DetailsText(row, verbose);
   const bool with_rule =
       !row.rule().empty() && (verbose || row.verdict() != "allow" || row.kind() == "policy" ||
@@ -83,7 +85,7 @@ void PrintRowForPeople(const v1::AuditRow& row, bool verbose) {
            Cell(row.session().empty() ? "-" : row.session(), 12) + "  " + Cell(row.kind(), 8) +
            "  " + Cell(row.verdict(), 5) + "  ");
   PrintLine(row.subject() + (with_rule ? "  [" + row.rule() + "]" : "") + details);
-  if (!row.reason().empty() && (verbose || objected)) PrintLine("      " + row.reason());
+  if (!row.reason().empty() && (verbose || notable)) PrintLine("      " + row.reason());
   PrintBody("request", row.request_body());
   PrintBody("response", row.response_body());
 }

@@ -101,6 +101,11 @@ int CommandTree::Run(std::vector<std::string> arguments) {
   }
   TakeShellCommand(arguments);
   KeepBrackets(root_, arguments);
+  const auto is_first = [&](CLI::App* command) { return command->check_name(arguments[0]); };
+  if (!arguments[0].starts_with('-') && root_.get_subcommands(is_first).empty()) {
+    return Usage("there is no command " + arguments[0] +
+                 " (to run a program in the sandbox: agentjail run -- " + arguments[0] + ")");
+  }
   std::ranges::reverse(arguments);
   try {
     root_.parse(arguments);

@@ -30,7 +30,8 @@ void FillValue(v1::PolicyValue& message, const std::string& key, std::string val
 Setting ProxyInEffect(Setting proxy, const v1::Context& context) {
   Environment environment;
   for (const std::string& entry : context.environment()) AddEntry(environment, entry);
-  for (const char* name : {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY"}) {
+  for (const char* name :
+       {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}) {
     if (!proxy.value.text.empty() || Lookup(environment, name).empty()) continue;
     static_cast<Sourced&>(proxy) = {Scalar(environment[name]), name, Layer::kEnvironment};
   }

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "daemon/control/handlers.h"
+#include "daemon/http/request_rules.h"
 #include "daemon/network/registry.h"
 #include "daemon/sandbox/sandboxes.h"
 #include "policy/agents/profile.h"
@@ -59,6 +60,11 @@ v1::WhyReply WhyHost(Spec spec, const Host& host, const std::string& subject) {
                                                                  : setting->second.source);
   reply.set_reason(verdict.reason + (verdict.monitored ? ", but monitor mode lets it pass" : ""));
   reply.set_remedy(verdict.remedy);
+  if (verdict.allowed &&
+      HasRequestRules(spec.policy->network, target.host, target.port.value_or(443))) {
+    reply.add_notices(
+        "network.rules limits this host's methods and paths, so a request may still get a 403");
+  }
   if (!verdict.allowed && spec.agent.empty()) NameAgentsThatReach(spec, host, target, reply);
   return reply;
 }

@@ -57,6 +57,8 @@ void ExpandBeneath(const Host& host, const std::string& base, Parts parts, NameM
 std::vector<size_t> FindBraceGroup(std::string_view pattern) {
   std::vector<std::vector<size_t>> open;
   for (size_t at = 0; at < pattern.size(); ++at) {
+    if (pattern[at] == '[' && pattern.find(']', at + 2) != pattern.npos)
+      at = pattern.find(']', at + 2);
     if (pattern[at] == '{') open.emplace_back();
     if (open.empty() || std::string_view("{,}").find(pattern[at]) == pattern.npos) continue;
     open.back().push_back(at);

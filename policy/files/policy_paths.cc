@@ -52,11 +52,6 @@ std::vector<Match> MatchEntry(RuleBuilder& rules, const Entry& entry, PathRule r
   const ResolvedPath written = ResolveWritten(rules, entry.value);
   if (written.kind != NodeKind::kAbsent) return {{rule, written}};
 
-  if (entry.value.starts_with('!')) {
-    rules.spec().notices.push_back(entry.source + ": `" + entry.value +
-                                   "` makes no exception, since `!` is part of a name; list the "
-                                   "path under another file.* key");
-  }
   const auto patterns = ExpandBraces(entry.value);
   if (!patterns) {
     throw UserError(entry.source + ": the braces make more than " +

@@ -125,3 +125,13 @@ def test_inside_a_sandbox_it_says_to_run_outside(box):
     assert result.status == 1
     assert "outside it: agentjailctl allow host a.example.test" in result.err
     assert box.ctl("why", "host", "a.example.test").status == 1
+
+
+def test_why_and_audit_show_what_an_allowed_host_can_still_meet(box, hosts):
+    name = hosts.name("api.example.test")
+    box.policy(f"network: {{extra_hosts: [{name}], rules: [{{host: {name}, methods: [GET]}}]}}")
+    answer = box.ctl("why", "host", name)
+    assert "network.rules limits" in answer.ok() + answer.err
+    box.policy(f"network: {{extra_hosts: [{name}]}}")
+    assert box.shield(f"curl -s {name}:81").status != 0
+    wait_until(lambda: f"cannot reach {name}:81" in box.ctl("audit", "--kind", "net").ok())

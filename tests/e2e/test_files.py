@@ -453,7 +453,7 @@ def test_a_name_with_braces_stands_for_itself(box, name):
 
 def test_patterns_that_cannot_work_are_named(box):
     box.policy("file:\n  deny: ['!keep']\n")
-    assert "policy.yaml:2: `!keep` makes no exception" in box.shield("true").err
+    assert "does not negate" in box.shield("true").err
     box.policy(f"file:\n  deny: ['{'{a,b}' * 40}']\n")
     result = box.shield("echo ran")
     assert (result.status, result.out) == (1, "")

@@ -107,6 +107,8 @@ def test_launch_and_exit_are_audited(box):
         (["agentjail-shield"], 64, "no command"),
         (["agentjail-shield", "--polcy=x", "--", "true"], 64, "unknown flag --polcy=x"),
         (["agentjail", "run"], 2, "no command"),
+        (["agentjail", "ls"], 2, "agentjail run -- ls"),
+        (["agentjail", "--tunnel", "run", "--", "true"], 2, "flags go after"),
         (["agentjail", "run", "--no-sandbox", "--tunnel", "--", "true"], 2, "needs the sandbox"),
         (["agentjail-shield", "--", "no-such-program"], 127, "no-such-program: command not found"),
         (["agentjail", "run", "--", "make && ./test"], 127, "put `sh -c` before it"),
