@@ -104,7 +104,7 @@ void NameManagedLimits(const Policy& policy, v1::WhyReply& reply) {
   }
 }
 
-v1::WhyReply Answer(const Spec& spec, const Host& host, const v1::WhyRequest& request) {
+v1::WhyReply AnswerQuestion(const Spec& spec, const Host& host, const v1::WhyRequest& request) {
   if (request.subject().empty())
     throw UserError("nothing to ask about; name a path, host or command");
   switch (request.question()) {
@@ -132,7 +132,7 @@ std::vector<Spec> ForEachAgent(const Spec& spec, const Host& host) {
 
 v1::WhyReply AnswerWhy(Daemon& daemon, const v1::WhyRequest& request) {
   const auto spec = daemon.sandboxes.Preview(request.context(), request.agent());
-  v1::WhyReply reply = Answer(*spec, daemon.host, request);
+  v1::WhyReply reply = AnswerQuestion(*spec, daemon.host, request);
   NameManagedLimits(*spec->policy, reply);
   for (const std::string& notice : spec->policy->notices) reply.add_notices(notice);
   if (!spec->policy->sandbox.enabled) {
