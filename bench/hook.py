@@ -26,7 +26,7 @@ def usual_call(bench: Bench, place: str, under: list[str]) -> Iterator[Row]:
     assert len(box.audit(kind="hook")) >= 2000
     yield compare(f"A hook call {place}, against an empty static program", hook, empty, 3.0)
     figures = f"{hook.p99:.2f} ms", f"{empty.p99:.2f} ms"
-    yield Row("The same at p99", *figures, hook.p99 / empty.p99, 6.0)
+    yield Row(f"A hook call {place}, at p99", *figures, hook.p99 / empty.p99, 6.0)
 
 
 def growth(bench: Bench, measure: str, tool: str, key: str, text: str) -> Row:

@@ -1,4 +1,4 @@
-"""What a launch costs, against bare bubblewrap."""
+"""What a launch costs, against bare bubblewrap. BENCH_PARTS=launches,leaks runs only those."""
 
 import json
 import os
@@ -37,6 +37,14 @@ def launches(bench: Bench, box: Box) -> Iterator[Row]:
     )
     yield compare("`permish --quiet --write -- true`, against bubblewrap", permish, bwrap, 1.0)
     yield compare("`agentjail-shield -- true`, against bubblewrap", shield, bwrap, 2.0)
+    for name, command, limit in (("permish", PERMISH, 1.0), ("shield", SHIELD, 2.0)):
+        ours: list[float] = []
+        theirs: list[float] = []
+        for _ in range(10):
+            ours += bench.side_by_side(box, [command], 30)[0].milliseconds
+            theirs += bench.side_by_side(box, [BWRAP], 30)[0].milliseconds
+        measure = f"The same {name} launch, in bursts with no pause"
+        yield compare(measure, Timing(ours), Timing(theirs), limit)
 
 
 def rivals(bench: Bench, box: Box) -> Iterator[Row]:
@@ -54,12 +62,8 @@ def rivals(bench: Bench, box: Box) -> Iterator[Row]:
         ],
     }
     for name, command in commands.items():
-        rival, shield, bwrap = bench.side_by_side(
-            box, [command, SHIELD, BWRAP], 20, pause_ms=PAUSE_MS
-        )
-        times = rival.median / bwrap.median
+        rival, shield = bench.side_by_side(box, [command, SHIELD], 20, pause_ms=PAUSE_MS)
         yield compare(f"`agentjail-shield -- true`, against {name}", shield, rival)
-        print(f"({name} takes {times:.0f} times as long as bubblewrap)")
 
 
 def large_project(bench: Bench, box: Box) -> Iterator[Row]:
@@ -112,5 +116,5 @@ def leaks(bench: Bench, box: Box) -> Iterator[Row]:
 
 def measure(bench: Bench) -> Iterator[Row]:
     for part in (launches, rivals, large_project, work_inside, leaks):
-        if os.environ.get("BENCH_ONLY", part.__name__) == part.__name__:
+        if part.__name__ in os.environ.get("BENCH_PARTS", part.__name__).split(","):
             yield from part(bench, bench.box())

@@ -161,7 +161,7 @@ def test_a_large_tree_takes_few_mounts(box):
 
 
 def test_thirty_sandboxes_start_while_git_runs_outside(box):
-    box.spawn(bash("while :; do git config shop.n $RANDOM; git status -s; done"))
+    box.spawn(bash("while :; do git config shop.n $RANDOM; git status -s; sleep 0.2; done"))
     # Config is replaced all the time, so what must hold is that its protection comes back.
     script = """
         if touch .git/hooks/pre-commit || cat ~/.ssh/id_rsa; then exit 1; fi

@@ -65,10 +65,14 @@ def test_a_signal_to_the_process_or_its_group_arrives_once(box, wrapper, send):
 def test_the_network_outlasts_ctrl_c(box, hosts):
     hosts.http()
     box.policy(f"network:\n  allowed_hosts: [{hosts.name('api.example.test')}]\n")
-    script = (
-        "trap 'curl -sS api.example.test; exit' INT; echo ready; while :; do sleep 0.1 || :; done"
-    )
-    with Terminal(box, ["agentjail-shield", "--", *bash(script)]) as terminal:
+    script = """
+        import os, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        print("ready")
+        signal.sigwait([signal.SIGINT])
+        os.system("curl -sS api.example.test")
+    """
+    with Terminal(box, ["agentjail-shield", "--", *python(script)]) as terminal:
         terminal.expect("ready")
         terminal.send("\x03")
         terminal.expect("hello from api.example.test")
