@@ -99,7 +99,7 @@ std::optional<std::vector<std::string>> ExpandBraces(std::string_view pattern) {
     }
   }
   std::ranges::sort(spellings);
-  spellings.erase(std::ranges::unique(spellings).begin(), spellings.end());
+  spellings.erase(std::unique(spellings.begin(), spellings.end()), spellings.end());
   return spellings;
 }
 
