@@ -12,6 +12,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 REPORT = "{report}"  # In a command: where it writes JUnit XML.
+PROMISED = "scripts/test installs it"  # In the reason for a skip that must not happen here.
 
 
 def suites():
@@ -29,6 +30,9 @@ def read_report(report):
         skipped = case.find("skipped")
         if case.find("failure") is not None or case.find("error") is not None:
             counts["failed"] += 1
+        elif skipped is not None and PROMISED in skipped.get("message", ""):
+            counts["failed"] += 1
+            skips.append(f"  FAILED {case.get('name')}: {skipped.get('message')}, but did not")
         elif skipped is not None:
             counts["skipped"] += 1
             skips.append(f"  skipped {case.get('name')}: {skipped.get('message')}")

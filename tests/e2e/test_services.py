@@ -11,7 +11,7 @@ from support import machine
 def grpcurl(box):
     program = shutil.which("grpcurl", path=f"{machine.TOOLS}/conda/bin:{machine.SYSTEM_PATH}")
     if not program:
-        pytest.skip("grpcurl is not installed; scripts/test installs it")
+        pytest.skip("grpcurl is not installed, and scripts/test gets it only with micromamba")
     for source in (machine.REPOSITORY / "proto").glob("*.proto"):
         box.write(f"proto/{source.name}", source.read_text())
     box.ctl("daemon", "start").ok()
