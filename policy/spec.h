@@ -17,11 +17,31 @@ enum class Tier {
   kNone,    // Hook only.
   kMounts,  // Namespaces and seccomp, on a kernel without Landlock.
   kFull,
+  kLandlock,  // Landlock and seccomp, where user namespaces are refused.
+  kSeatbelt,  // macOS.
 };
 
 inline std::string_view TierName(Tier tier) {
-  return tier == Tier::kFull ? "full" : tier == Tier::kMounts ? "mounts" : "none";
+  switch (tier) {
+    case Tier::kMounts:
+      return "mounts";
+    case Tier::kFull:
+      return "full";
+    case Tier::kLandlock:
+      return "landlock";
+    case Tier::kSeatbelt:
+      return "seatbelt";
+    case Tier::kNone:
+      break;
+  }
+  return "none";
 }
+
+// Whether the sandbox has a file tree of its own, so that a path can show something else.
+inline bool HasMounts(Tier tier) { return tier == Tier::kFull || tier == Tier::kMounts; }
+
+// Whether it is confined in the host's own tree, where every path shows what it does outside.
+inline bool ConfinedInPlace(Tier tier) { return tier != Tier::kNone && !HasMounts(tier); }
 
 // A socket that the launcher makes inside and hands to the daemon under `name`.
 struct Listener {
@@ -53,7 +73,9 @@ struct Spec {
   // Given.
   std::string id;  // Empty when nothing is launched: `why`, or a hook outside any sandbox.
   Tier tier = Tier::kNone;
+  bool macos = false;
   int landlock_abi = 0;
+  std::string session;  // The name that --session gave, if any.
   uint32_t uid = 0;
   bool interactive = false;
   std::string terminal;
@@ -62,6 +84,9 @@ struct Spec {
   std::string program_directory;  // Holds agentjail's own programs.
   std::string directory;
   std::string project;
+  std::string user_temporary_directory;  // macOS's, from confstr.
+  // Holds the files that agentjail makes for this sandbox, as the sandbox sees it.
+  std::string inside_directory = "/dev/agentjail";
   Environment launch_environment;  // As the user had it, secrets included.
   std::shared_ptr<const Policy> policy;
 
@@ -84,6 +109,9 @@ struct Spec {
 
   // The network.
   bool private_network = true;
+  // With no network namespace, traffic still goes through the daemon if one of these is set.
+  bool supervised = false;  // The launcher's supervisor makes each connection.
+  bool proxy_only = false;  // Only the TCP `listeners`, on the host's loopback, can be reached.
   bool private_processes = false;
   std::vector<std::string> registry_hosts;  // As the user's package managers report them.
   std::vector<Listener> listeners;
@@ -99,5 +127,10 @@ struct Spec {
   std::optional<std::set<std::string>>
       repositories;  // Each `.git` in the project, if all are known.
 };
+
+// Whether the sandbox's traffic goes through the daemon.
+inline bool IsRelayed(const Spec& spec) {
+  return spec.private_network || spec.supervised || spec.proxy_only;
+}
 
 }  // namespace agentjail

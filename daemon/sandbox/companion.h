@@ -31,6 +31,9 @@ struct Preparation {
 
   // For --profile-print and `why`: change nothing on disk and run nothing.
   bool describe_only = false;
+
+  // The sandbox's descriptors, which outlast the daemon. Null where there is no sandbox.
+  Descriptors* descriptors = nullptr;
 };
 
 // A part of the daemon that serves one sandbox for as long as it lives. Calls may come from any

@@ -97,6 +97,9 @@ Spec Preparer::NewSpec(const Sandbox& sandbox, const Host& host) const {
     AddEntry(spec.launch_environment, entry);
   spec.environment = spec.launch_environment;
   spec.proxy_address = request.proxy_address();
+  spec.session = request.session();
+  spec.macos = request.platform().system() == "macos";
+  spec.user_temporary_directory = request.platform().temporary_directory();
   if (request.has_permissions()) {
     const v1::Permissions& permissions = request.permissions();
     spec.permissions = permissions.label().empty() ? "read" : permissions.label();
@@ -158,7 +161,8 @@ v1::SandboxSpec Preparer::Prepare(Sandbox& sandbox, const Resumption* resumption
                           .scratch_directory = ScratchDirectory(sandbox.id),
                           .seed = sandbox.seed,
                           .resumed = resumption != nullptr,
-                          .describe_only = request.describe_only()};
+                          .describe_only = request.describe_only(),
+                          .descriptors = &sandbox.descriptors};
   AddAgentSocket(*spec, preparation.scratch_directory);
   RunSteps(sandbox, preparation, host);
   if (resumption != nullptr) spec->files = resumption->files;
