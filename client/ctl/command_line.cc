@@ -223,17 +223,32 @@ class CommandLine : public CommandTree {
                       [this] { return ShowPolicy(options_, "sandbox"); }));
   }
 
+  std::array<CLI::Option*, 2> AddEvidenceFlags(CLI::App& command) {
+    return {command.add_option("--since", audit_.since, "An age such as 10m or 7d, or a date")
+                ->check(TimeProblem),
+            command.add_option("--session", audit_.session, "A sandbox's ID, or its start")};
+  }
+
   void AddPolicyCommands() {
     CLI::App& policy = Group("policy", "Show, check and edit the policy and its rules");
     WithScope(Command(policy, "show", "Each value in effect, with its source",
                       [this] { return ShowPolicy(options_, word_); }))
         .alias("get")
         ->add_option("KEY", word_, "Only this key or section");
-    CLI::App& check =
-        WithScope(Command(policy, "check", "Validate the policy and run every rule's examples",
-                          [this] { return CheckPolicy(options_, words_, managed_); }));
-    check.add_option("FILE", words_, "Only these policy files or rule packs");
-    check.add_flag("--managed", managed_, "The files are managed policy");
+    CLI::App& check = WithScope(
+        Command(policy, "check", "Validate the policy and run every rule's examples", [this] {
+          if (!word_.empty()) return ReplayPolicy(options_, audit_, word_);
+          return CheckPolicy(options_, words_, managed_);
+        }));
+    auto* files = check.add_option("FILE", words_, "Only these policy files or rule packs");
+    auto* managed = check.add_flag("--managed", managed_, "The files are managed policy");
+    auto* replay =
+        check.add_option("--replay", word_, "Show what this draft would have decided differently");
+    replay->type_name("FILE")->excludes(files, managed, "--policy");
+    for (CLI::Option* filter : AddEvidenceFlags(check)) filter->needs(replay);
+    AddEvidenceFlags(
+        WithScope(Command(policy, "suggest", "The grants that would lift the recorded refusals",
+                          [this] { return SuggestGrants(options_, audit_); })));
     EditCommand(policy, "init", "Write a short commented policy file", v1::PolicyEdit::INIT);
     Command(policy, "schema", "Print the JSON Schema, for editors", PrintSchema);
     const auto edit_key = [&](const char* name, const char* help,

@@ -53,6 +53,8 @@ int Try(const Options& options, Question question);
 
 int ShowPolicy(const Options& options, const std::string& prefix);
 int CheckPolicy(const Options& options, const std::vector<std::string>& files, bool managed);
+int SuggestGrants(const Options& options, const AuditOptions& audit);
+int ReplayPolicy(const Options& options, const AuditOptions& audit, const std::string& draft);
 int PrintSchema();
 int ListRules(const Options& options);
 int ListServers(const Options& options);

@@ -122,4 +122,12 @@ v1::TrustReply ControlClient::Trust(const v1::TrustRequest& request) {
   return channel_->Call(&Stub::Trust, request);
 }
 
+v1::Suggestions ControlClient::Suggest(const v1::EvidenceQuery& query) {
+  return channel_->Call(&Stub::SuggestGrants, query, std::chrono::hours(1));
+}
+
+v1::Replay ControlClient::Replay(const v1::EvidenceQuery& query) {
+  return channel_->Call(&Stub::ReplayPolicy, query, std::chrono::hours(1));
+}
+
 }  // namespace agentjail::ctl

@@ -38,6 +38,8 @@ class ControlClient {
   v1::PolicyDescription DescribePolicy(const v1::PolicyQuery& query);
   v1::PolicyEditReply EditPolicy(const v1::PolicyEdit& edit);
   v1::TrustReply Trust(const v1::TrustRequest& request);
+  v1::Suggestions Suggest(const v1::EvidenceQuery& query);
+  v1::Replay Replay(const v1::EvidenceQuery& query);
 
  private:
   class Channel;

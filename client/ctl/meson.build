@@ -5,6 +5,7 @@ ctl_sources = files(
   'command_tree.cc',
   'control_client.cc',
   'doctor.cc',
+  'evidence.cc',
   'install.cc',
   'install_codex.cc',
   'install_file.cc',

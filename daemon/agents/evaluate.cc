@@ -24,18 +24,30 @@ namespace {
 constexpr const char* kVerdictNames[] = {"allow", "ask", "deny"};
 constexpr uint32_t kRefusedHostsConsidered = 100;
 
-std::string SubjectOf(const v1::ToolCall& call) {
-  std::vector<std::string> parts(call.urls().begin(), call.urls().end());
-  for (const std::string& path : call.paths()) parts.push_back(JoinPath(call.directory(), path));
+std::vector<std::string> TargetsOf(const v1::ToolCall& call) {
+  std::vector<std::string> targets(call.urls().begin(), call.urls().end());
+  for (const std::string& path : call.paths()) {
+    targets.push_back(path.starts_with("~/") ? path : JoinPath(call.directory(), path));
+  }
+  return targets;
+}
+
+std::string SubjectOf(const v1::ToolCall& call, const std::vector<std::string>& parts) {
   if (!call.command().empty()) return call.command();
   if (!call.skill().empty()) return call.skill();
   return parts.empty() ? call.tool() : Join(parts, " ");
 }
 
+// It holds enough to judge the call again (daemon/control/history.cc).
 AuditEvent RowFor(const Spec& spec, const v1::ToolCall& call) {
-  AuditEvent row{.session = spec.id, .kind = "hook", .subject = SubjectOf(call)};
+  const std::vector<std::string> targets = TargetsOf(call);
+  AuditEvent row{.session = spec.id, .kind = "hook", .subject = SubjectOf(call, targets)};
   row.details = {{"agent", call.agent()},
                  {"tool", call.tool()},
+                 {"action", ToLower(v1::ToolCall::Kind_Name(call.kind()))},
+                 {"targets", targets.size() > 1 ? Join(targets, "\n") : ""},
+                 {"mcp_server", call.mcp_server()},
+                 {"mcp_tool", call.mcp_tool()},
                  {"directory", call.directory()},
                  {"call_id", call.call_id()},
                  {"agent_session", call.agent_session()},

@@ -142,6 +142,16 @@ class ControlService final : public v1::Control::Service {
     });
   }
 
+  grpc::Status SuggestGrants(grpc::ServerContext* context, const v1::EvidenceQuery* request,
+                             v1::Suggestions* reply) override {
+    return Serve(context, reply, [&] { return agentjail::SuggestGrants(daemon_, *request); });
+  }
+
+  grpc::Status ReplayPolicy(grpc::ServerContext* context, const v1::EvidenceQuery* request,
+                            v1::Replay* reply) override {
+    return Serve(context, reply, [&] { return ReplayHistory(daemon_, *request); });
+  }
+
  private:
   grpc::Status Serve(grpc::ServerContext* context, auto* reply, const auto& answer) {
     return gate_.FromOutside(*context, [&](const Caller&) { *reply = answer(); });

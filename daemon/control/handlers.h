@@ -13,6 +13,8 @@ namespace agentjail {
 
 v1::WhyReply AnswerWhy(Daemon& daemon, const v1::WhyRequest& request);
 v1::PolicyDescription DescribePolicy(Daemon& daemon, const v1::PolicyQuery& query);
+v1::Suggestions SuggestGrants(Daemon& daemon, const v1::EvidenceQuery& query);
+v1::Replay ReplayHistory(Daemon& daemon, const v1::EvidenceQuery& query);
 
 // These two change files, so the caller runs one at a time.
 v1::PolicyEditReply EditPolicy(Daemon& daemon, const v1::PolicyEdit& request);

@@ -114,8 +114,9 @@ Task<> Egress::LearnRegistries() {
   registries_known_.Signal();
 }
 
-void Egress::Refuse(const Destination& destination, const HostVerdict& verdict) {
-  journal_->Judged(NameOf(destination), verdict);
+void Egress::Refuse(const Destination& destination, const HostVerdict& verdict,
+                    Journal::Details details) {
+  journal_->Judged(NameOf(destination), verdict, std::move(details));
   std::string message = verdict.reason;
   if (!verdict.remedy.empty()) message += "; to allow it, run outside: " + verdict.remedy;
   throw DialRefused(verdict.rule, message);
@@ -193,6 +194,7 @@ Task<> Egress::FindRoute(Route& route) {
 std::vector<Address> Egress::Permitted(const Route& route, const ResolvedHost& resolved) {
   std::vector<Address> permitted;
   std::optional<HostVerdict> refusal;
+  Journal::Details details;
   for (const Address& address : resolved.addresses) {
     const bool own = std::ranges::find(resolved.own, address) != resolved.own.end();
     HostVerdict verdict = JudgeAddress(
@@ -201,9 +203,10 @@ std::vector<Address> Egress::Permitted(const Route& route, const ResolvedHost& r
       permitted.push_back(address);
     } else if (!refusal) {
       refusal = std::move(verdict);
+      details["address"] = address.ToString();
     }
   }
-  if (permitted.empty() && refusal) Refuse(route.destination, *refusal);
+  if (permitted.empty() && refusal) Refuse(route.destination, *refusal, details);
   return permitted;
 }
 

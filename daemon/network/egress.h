@@ -49,7 +49,8 @@ class Egress : public Dialer, public std::enable_shared_from_this<Egress> {
   Task<Socket> Dial(Destination destination) override;
 
   // Records the refusal, and throws DialRefused.
-  [[noreturn]] void Refuse(const Destination& destination, const HostVerdict& verdict);
+  [[noreturn]] void Refuse(const Destination& destination, const HostVerdict& verdict,
+                           Journal::Details details = {});
 
  private:
   struct Route;

@@ -1,0 +1,1 @@
+policy_sources += files('grants.cc', 'guarded_paths.cc')
