@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/system.h"
 
 namespace agentjail {
 
@@ -44,11 +45,7 @@ void EnsureStateDirectory(const std::string& path) {
   if ((status.st_mode & 077) != 0) Check(chmod(path.c_str(), 0700), "chmod", path);
 }
 
-std::string ProgramDirectory() {
-  const auto program = ReadLink("/proc/self/exe");
-  if (!program) ThrowErrno("readlink", "/proc/self/exe");
-  return std::string(ParentOf(*program));
-}
+std::string ProgramDirectory() { return std::string(ParentOf(ProgramPath())); }
 
 bool InsideSandbox() { return access(kInsideSocket, F_OK) == 0; }
 

@@ -1,39 +1,41 @@
 #include "base/unix_socket.h"
 
-#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cstring>
 
+#include "base/descriptors.h"
 #include "base/error.h"
-#include "base/path.h"
+#include "base/socket_calls.h"
 
 namespace agentjail {
 namespace {
 
-// Calls bind or connect. A long path is reached through a descriptor of its directory.
-int CallWithAddress(int (*call)(int, const sockaddr*, socklen_t), int socket, std::string path) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  UniqueFd directory;
-  if (path.size() >= sizeof address.sun_path) {
-    directory.reset(open(std::string(ParentOf(path)).c_str(), O_PATH | O_CLOEXEC));
-    if (!directory) return -1;
-    path = JoinPath("/proc/self/fd/" + std::to_string(directory.get()), BaseName(path));
-  }
-  path.copy(address.sun_path, sizeof address.sun_path - 1);
-  return call(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address);
+int CallWithAddress(AddressCall call, int socket, const std::string& path) {
+  return path.size() < sizeof sockaddr_un::sun_path ? CallWithShortPath(call, socket, path)
+                                                    : CallWithLongPath(call, socket, path);
 }
 
 UniqueFd UnixSocket(int type) {
-  return UniqueFd(Check(socket(AF_UNIX, type | SOCK_CLOEXEC, 0), "socket"));
+  UniqueFd opened = OpenSocket(AF_UNIX, type);
+  Check(opened.get(), "socket");
+  return opened;
 }
 
+// Room for more descriptors than any system passes at once: macOS leaks those that do not fit.
 struct alignas(cmsghdr) ControlBuffer {
-  char bytes[CMSG_SPACE(kMaxParcelDescriptors * sizeof(int))];
+  char bytes[sizeof(cmsghdr) + 512 * sizeof(int)];
 };
 
 }  // namespace
+
+int CallWithShortPath(AddressCall call, int socket, std::string_view path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  return call(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address);
+}
 
 UniqueFd ListenUnix(const std::string& path, int type) {
   UniqueFd listener = UnixSocket(type);
@@ -53,6 +55,10 @@ void SendParcel(int socket, std::string_view data, std::span<const int> descript
   if (data.size() > kMaxParcelBytes || descriptors.size() > kMaxParcelDescriptors) {
     throw std::length_error("too much for one packet on a Unix socket");
   }
+  SendPacket(socket, data, descriptors);
+}
+
+size_t SendWithDescriptors(int socket, std::string_view data, std::span<const int> descriptors) {
   iovec content{const_cast<char*>(data.data()), data.size()};
   msghdr message{.msg_iov = &content, .msg_iovlen = 1};
   ControlBuffer control{};
@@ -65,22 +71,24 @@ void SendParcel(int socket, std::string_view data, std::span<const int> descript
     header->cmsg_type = SCM_RIGHTS;
     std::memcpy(CMSG_DATA(header), descriptors.data(), descriptors.size_bytes());
   }
-  while (sendmsg(socket, &message, MSG_NOSIGNAL) == -1) {
+  ssize_t sent = 0;
+  while ((sent = sendmsg(socket, &message, MSG_NOSIGNAL)) == -1) {
     if (errno != EINTR) ThrowErrno("send descriptors");
   }
+  return sent;
 }
 
-std::optional<Parcel> ReceiveParcel(int socket) {
+Parcel ReceiveWithDescriptors(int socket, size_t limit, int flags) {
   char data[kMaxParcelBytes];
-  iovec content{data, sizeof data};
+  iovec content{data, std::min(limit, sizeof data)};
   ControlBuffer control;
   msghdr message{.msg_iov = &content,
                  .msg_iovlen = 1,
                  .msg_control = control.bytes,
                  .msg_controllen = sizeof control.bytes};
   ssize_t length = 0;
-  while ((length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC)) == -1) {
-    if (errno == ECONNRESET) return std::nullopt;
+  while ((length = recvmsg(socket, &message, flags)) == -1) {
+    if (errno == ECONNRESET) return {};
     if (errno != EINTR) ThrowErrno("receive descriptors");
   }
   Parcel parcel{.data = std::string(data, length)};
@@ -89,7 +97,6 @@ std::optional<Parcel> ReceiveParcel(int socket) {
     std::memcpy(received.data(), CMSG_DATA(header), received.size() * sizeof(int));
     for (const int fd : received) parcel.descriptors.emplace_back(fd);
   }
-  if (length == 0) return std::nullopt;
   return parcel;
 }
 

@@ -8,8 +8,11 @@
 
 #include "base/unique_fd.h"
 
-// A `path` here may be longer than sun_path; `type` is SOCK_STREAM or SOCK_SEQPACKET.
+// A `path` here may be longer than sun_path; `type` is SOCK_STREAM or kPacketSocket.
 namespace agentjail {
+
+// The type of a socket on which each parcel arrives whole.
+extern const int kPacketSocket;
 
 UniqueFd ListenUnix(const std::string& path, int type);
 

@@ -1,6 +1,5 @@
 // `agentjail-daemon`: a keeper, and under it the process that decides and records everything.
 
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cstdio>
@@ -8,20 +7,13 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/state.h"
+#include "base/system.h"
 #include "daemon/keeper/keeper.h"
 #include "daemon/keeper/protocol.h"
 #include "daemon/serve.h"
 
 namespace agentjail {
 namespace {
-
-// Each sandbox takes a score of descriptors.
-void RaiseDescriptorLimit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 int Main(std::string_view argument) {
   if (argument == "--version") {
@@ -38,7 +30,7 @@ int Main(std::string_view argument) {
   const std::string home = HomeDirectory();
   umask(077);
   Check(chdir("/"), "enter", "/");
-  RaiseDescriptorLimit();
+  RaiseDescriptorLimit();  // Each sandbox takes a score.
   if (argument == kServeFlag) return RunServer(home);
   EnsureStateDirectory(StateDirectory(home));
   return RunKeeper(StateDirectory(home));

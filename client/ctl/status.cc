@@ -1,5 +1,4 @@
 #include <poll.h>
-#include <sys/syscall.h>
 
 #include <csignal>
 #include <functional>
@@ -7,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/state.h"
+#include "base/system.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/output.h"
 #include "client/ctl/times.h"
@@ -70,12 +70,15 @@ std::optional<v1::StatusReply> RunningStatus() {
   return std::nullopt;
 }
 
-// A pidfd also tells of an orphan whose status nobody collects, as in a container with no init.
+// This also tells of an orphan whose status nobody collects, as in a container with no init.
 bool ProcessHasEnded(pid_t pid) {
-  const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-  if (!process) return kill(pid, 0) == -1;
-  pollfd ended = {process.get(), POLLIN};
-  return poll(&ended, 1, 0) == 1;
+  try {
+    const UniqueFd process = OpenProcess(pid);
+    pollfd ended = {process.get(), POLLIN};
+    return poll(&ended, 1, 0) == 1;
+  } catch (const std::system_error&) {
+    return kill(pid, 0) == -1;
+  }
 }
 
 void WaitForDaemon(const std::string& to_do, const std::function<bool()>& done) {

@@ -3,13 +3,13 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 
 #include <array>
 #include <climits>
 #include <csignal>
 #include <cstdint>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "client/launcher/launch.h"
 #include "client/outside/daemon_link.h"
@@ -87,10 +87,8 @@ sigset_t RelayedSignals() {
 }
 
 void PassSignalOn(int signals, DaemonLink& link) {
-  signalfd_siginfo arrived{};
-  Check(read(signals, &arrived, sizeof arrived), "read a signal");
   v1::OutsideEvent event;
-  event.set_signal(arrived.ssi_signo);
+  event.set_signal(ReadSignal(signals));
   try {
     link.channel().Send(event.SerializeAsString());
   } catch (const std::system_error&) {
@@ -120,7 +118,7 @@ int RelayCommand(const v1::OutsideRequest& request) {
   signal(SIGTTIN, SIG_IGN);  // In the background, the terminal then reads as ended.
   const sigset_t relayed = RelayedSignals();
   sigprocmask(SIG_BLOCK, &relayed, nullptr);
-  const UniqueFd signals(Check(signalfd(-1, &relayed, SFD_CLOEXEC), "signalfd"));
+  const UniqueFd signals = OpenSignals(relayed);
   std::array pumps = {Pump(UniqueFd(STDIN_FILENO), std::move(pipes[0])),
                       Pump(std::move(pipes[1]), UniqueFd(STDOUT_FILENO)),
                       Pump(std::move(pipes[2]), UniqueFd(dup(STDERR_FILENO)))};

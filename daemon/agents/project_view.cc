@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/path.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "daemon/agents/state_view.h"
 
@@ -65,8 +66,8 @@ bool CopyLocalSettings(const Preparation& preparation, const SettingsFile& file,
 
   if (!preparation.describe_only) {
     // Another sandbox may be able to put a link in the directory's place.
-    UniqueFd handle = Open(directory, O_PATH | O_DIRECTORY | O_NOFOLLOW);
-    const std::string held = JoinPath("/proc/self/fd/" + std::to_string(handle.get()), file.name);
+    UniqueFd handle = OpenDirectoryHandle(directory);
+    const std::string held = JoinPath(PathThrough(handle.get()), file.name);
     write_back.Hold(std::move(handle));
     write_back.AddSettings({file, held, copy, base});
     write_back.AddShown(std::string(file.name));

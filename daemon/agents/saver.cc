@@ -1,12 +1,12 @@
 #include "daemon/agents/saver.h"
 
 #include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/inotify.h>
 
+#include <optional>
 #include <thread>
 
-#include "base/error.h"
+#include "base/descriptors.h"
+#include "daemon/host/file_events.h"
 
 namespace agentjail::agents {
 namespace {
@@ -17,9 +17,7 @@ constexpr int kRestMilliseconds = 10;    // Bounds the work that a busy sandbox 
 class Saver : public Companion {
  public:
   Saver(std::unique_ptr<WriteBack> write_back, std::vector<MadeDirectory> made)
-      : write_back_(std::move(write_back)),
-        made_(std::move(made)),
-        stop_(Check(eventfd(0, EFD_CLOEXEC), "eventfd")) {}
+      : write_back_(std::move(write_back)), made_(std::move(made)), stop_(MakeBell()) {}
 
   ~Saver() override { Stop(); }
 
@@ -35,19 +33,19 @@ class Saver : public Companion {
 
  private:
   void Stop() {
-    eventfd_write(stop_.get(), 1);
+    RingBell(stop_.get());
     if (thread_.joinable()) thread_.join();
   }
 
   void Watch() {
-    changes_.reset(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
+    changes_.emplace();
     bool watches_all = true;
     for (const std::string& directory : write_back_->WatchedDirectories()) {
-      const uint32_t events = IN_CLOSE_WRITE | IN_MOVED_TO;
-      if (inotify_add_watch(changes_.get(), directory.c_str(), events) == -1) watches_all = false;
+      const unsigned events = FileEvents::kWritten | FileEvents::kMovedIn;
+      if (changes_->Watch(directory, events) == -1) watches_all = false;
     }
     write_back_->SaveAll();
-    pollfd waits[] = {{stop_.get(), POLLIN}, {changes_.get(), POLLIN}};
+    pollfd waits[] = {{stop_.get(), POLLIN}, {changes_->fd(), POLLIN}};
     do {
       poll(waits, 2, watches_all ? -1 : kPollMilliseconds);
       const std::set<std::string> names = ChangedNames();
@@ -59,22 +57,17 @@ class Saver : public Companion {
   }
 
   // An empty name means that events were lost.
-  std::set<std::string> ChangedNames() const {
-    alignas(inotify_event) char buffer[16384];
-    const ssize_t size = read(changes_.get(), buffer, sizeof buffer);
+  std::set<std::string> ChangedNames() {
     std::set<std::string> names;
-    for (ssize_t offset = 0; offset < size;) {
-      const auto* event = reinterpret_cast<const inotify_event*>(buffer + offset);
-      names.emplace(event->len > 0 ? event->name : "");
-      offset += sizeof *event + event->len;
-    }
+    changes_->Drain([&](const FileEvents::Event& event) { names.emplace(event.name); });
     return names;
   }
 
   std::unique_ptr<WriteBack> write_back_;
   std::vector<MadeDirectory> made_;
   UniqueFd stop_;
-  UniqueFd changes_;  // Closing it is slow, so that waits until after the last save.
+  std::optional<FileEvents>
+      changes_;  // Closing it is slow, so that waits until after the last save.
   std::thread thread_;
 };
 

@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/json_text.h"
 #include "base/path.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "daemon/audit/audit_sink.h"
 #include "policy/agents/merge.h"
@@ -42,7 +43,7 @@ void ReplaceRealFile(const std::string& path, std::string_view text) {
 // What the real directory has gained meanwhile stays.
 void MoveOut(const std::string& from, const std::string& to) {
   namespace fs = std::filesystem;
-  if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
+  if (RenameIfAbsent(from, to) == 0) return;
   if (fs::is_symlink(to)) return;
   fs::copy(from, to,
            fs::copy_options::recursive | fs::copy_options::skip_existing |

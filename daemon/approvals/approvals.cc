@@ -1,10 +1,8 @@
 #include "daemon/approvals/approvals.h"
 
-#include <sys/eventfd.h>
-#include <sys/timerfd.h>
-
 #include <algorithm>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
@@ -105,7 +103,7 @@ Approvals::Approvals(const std::string& state_directory, const Host& host, Audit
     : host_(host),
       audit_(audit),
       store_(JoinPath(state_directory, "approvals.json")),
-      timer_(Check(timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer")),
+      timer_(MakeAlarm()),
       timer_watch_(loop_.WhenReadable(Duplicate(timer_.get()), [this](int) {
         const std::lock_guard lock(mutex_);
         Expire();
@@ -133,7 +131,7 @@ std::shared_ptr<const Ticket> Approvals::Ask(const Spec& spec, ApprovalRequest r
     if (same && ticket->request.kind == kHostKind) return other;
   }
   RequireRoom(*ticket);
-  ticket->settled.reset(Check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"));
+  ticket->settled = MakeBell();
   audit_.RecordSoon(ApprovalRow(*ticket, "ask", "requested", ticket->request.reason));
   waiting_.push_back(ticket);
   Expire();
@@ -187,7 +185,7 @@ void Approvals::RequireRoom(const Ticket& ticket) {
 void Approvals::Settle(const Ticket& ticket, Outcome outcome) {
   const auto place = std::ranges::find(waiting_, &ticket, &std::shared_ptr<Ticket>::get);
   (*place)->outcome = outcome;
-  eventfd_write(ticket.settled.get(), 1);
+  RingBell(ticket.settled.get());
   waiting_.erase(place);
 }
 
@@ -201,16 +199,16 @@ void Approvals::Abandon(const Ticket& ticket, Outcome outcome) {
 // Also sets the timer for the next to expire.
 void Approvals::Expire() {
   const auto now = std::chrono::system_clock::now();
-  itimerspec next{};
+  time_t next = 0;
   for (const auto& ticket : Queue(waiting_)) {
     const time_t due = std::chrono::system_clock::to_time_t(ExpiryOf(*ticket)) + 1;
     if (ExpiryOf(*ticket) <= now) {
       Abandon(*ticket, Outcome::kExpired);
-    } else if (next.it_value.tv_sec == 0 || due < next.it_value.tv_sec) {
-      next.it_value.tv_sec = due;
+    } else if (next == 0 || due < next) {
+      next = due;
     }
   }
-  Check(timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &next, nullptr), "set a timer");
+  SetAlarm(timer_.get(), next);
 }
 
 void Approvals::Withdraw(const Ticket& ticket) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/path.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "daemon/audit/digest.h"
 #include "daemon/http/outside.h"
@@ -181,8 +182,8 @@ class DependencySearch {
     // No process can set the time of a change.
     struct stat status {};
     stat(target.path.c_str(), &status);
-    Record(target.path, "changed " + std::to_string(status.st_ctim.tv_sec) + "." +
-                            std::to_string(status.st_ctim.tv_nsec) + " inode " +
+    Record(target.path, "changed " + std::to_string(ChangeTime(status).tv_sec) + "." +
+                            std::to_string(ChangeTime(status).tv_nsec) + " inode " +
                             std::to_string(status.st_ino));
   }
 

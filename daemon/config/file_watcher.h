@@ -9,11 +9,12 @@
 #include <thread>
 
 #include "base/unique_fd.h"
+#include "daemon/host/file_events.h"
 
 namespace agentjail {
 
 // Calls back, on its own thread, soon after one of some paths may have changed. A path need not
-// exist. It sleeps on inotify, and looks once a second only where the kernel refuses a watch.
+// exist. It sleeps on file events, and looks once a second only where the kernel refuses a watch.
 class FileWatcher {
  public:
   explicit FileWatcher(std::function<void()> on_change);
@@ -30,7 +31,7 @@ class FileWatcher {
   void Run();
 
   const std::function<void()> on_change_;
-  const UniqueFd inotify_;
+  FileEvents events_;
   const UniqueFd wake_;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> must_poll_ = false;

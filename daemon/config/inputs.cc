@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/system.h"
 #include "daemon/audit/digest.h"
 
 namespace agentjail {
@@ -25,7 +26,7 @@ constexpr size_t kMaxListedFiles = 256;
 Inputs::Stamp Inputs::StampOf(const std::string& path) {
   struct stat status = {};
   if (stat(path.c_str(), &status) == -1) return {0, errno};
-  return {status.st_ctim.tv_sec * kSecond + status.st_ctim.tv_nsec,
+  return {ChangeTime(status).tv_sec * kSecond + ChangeTime(status).tv_nsec,
           static_cast<int64_t>(status.st_ino),
           static_cast<int64_t>(status.st_dev),
           status.st_size,

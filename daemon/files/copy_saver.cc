@@ -23,7 +23,7 @@ class CopySaver : public FileGuard {
 
   void Start(const std::shared_ptr<const Spec>&, const Descriptors& descriptors) override {
     home_ = OpenWithoutLinks(descriptors.at(kSandboxRoot).get(), spec_->home);
-    guards_.directories().Add("/proc/self/fd/" + std::to_string(home_.get()), shared_from_this(),
+    guards_.directories().Add(PathThrough(home_.get()), shared_from_this(),
                               /*writes=*/true);
     SaveAll();
   }

@@ -7,10 +7,11 @@
 #include <string>
 
 #include "daemon/host/event_loop.h"
+#include "daemon/host/file_events.h"
 
 namespace agentjail {
 
-// One inotify instance for all sandboxes. Safe to call from any thread.
+// One source of file events for all sandboxes. Safe to call from any thread.
 class DirectoryWatch {
  public:
   class Listener {
@@ -38,7 +39,7 @@ class DirectoryWatch {
   void Dispatch();
   void DropUnused();
 
-  int inotify_;  // Owned by `watch_`.
+  FileEvents events_;
   std::mutex mutex_;
   std::map<int, std::vector<Subscription>> subscriptions_;
   size_t next_tidying_ = 0;

@@ -44,7 +44,7 @@ void FileGuards::WatchAround(const std::string& path,
     directory.resize(ParentOf(directory).size());
   }
   if (!directories_.Add(directory, listener)) {
-    throw UserError("cannot watch " + directory + "; raise the sysctl fs.inotify.max_user_watches");
+    throw UserError("cannot watch " + directory + "; " + FileEvents::kWatchesRemedy);
   }
 }
 

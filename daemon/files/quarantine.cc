@@ -1,9 +1,7 @@
 #include "daemon/files/quarantine.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include <cstdio>
 
@@ -14,13 +12,6 @@
 
 namespace agentjail {
 
-UniqueFd OpenWithoutLinks(int root, const std::string& directory) {
-  const open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-  const std::string path = root == AT_FDCWD ? directory : "." + directory;
-  return UniqueFd(static_cast<int>(
-      Check(syscall(SYS_openat2, root, path.c_str(), &how, sizeof how), "open", directory)));
-}
-
 std::string Quarantine(const std::string& path, const std::string& quarantine) {
   const UniqueFd parent = OpenWithoutLinks(AT_FDCWD, std::string(ParentOf(path)));
   const std::string name(BaseName(path));
@@ -29,7 +20,7 @@ std::string Quarantine(const std::string& path, const std::string& quarantine) {
   // The sandbox may have made the directory read-only to keep its file there.
   struct stat status {};
   if (fstat(parent.get(), &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU) {
-    chmod(("/proc/self/fd/" + std::to_string(parent.get())).c_str(), status.st_mode | S_IRWXU);
+    chmod(PathThrough(parent.get()).c_str(), status.st_mode | S_IRWXU);
   }
   MakeDirectories(quarantine);
   std::string moved = JoinPath(quarantine, new_name);

@@ -1,7 +1,6 @@
 #include "daemon/host/event_loop.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <spdlog/spdlog.h>
 
 #include <atomic>
@@ -17,6 +16,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace agentjail {
 namespace {
@@ -57,8 +57,10 @@ struct EventLoop::State {
 };
 
 EventLoop::EventLoop(const char* thread_name) : state_(std::make_unique<State>()) {
-  state_->thread = std::thread([this] { state_->context.run(); });
-  pthread_setname_np(state_->thread.native_handle(), thread_name);
+  state_->thread = std::thread([this, name = std::string(thread_name)] {
+    NameThisThread(name.c_str());
+    state_->context.run();
+  });
 }
 
 EventLoop::~EventLoop() { Stop(); }

@@ -5,6 +5,8 @@
 
 #include <mutex>
 
+#include "base/system.h"
+
 namespace agentjail {
 namespace {
 
@@ -59,7 +61,8 @@ std::string GitFacts::IndexVersion() const {
   if (!repository_ || stat(IndexPath(repository_.get()).c_str(), &status) == -1) return "";
   if (!S_ISREG(status.st_mode)) return "";
   return std::to_string(status.st_ino) + " " + std::to_string(status.st_size) + " " +
-         std::to_string(status.st_ctim.tv_sec) + "." + std::to_string(status.st_ctim.tv_nsec);
+         std::to_string(ChangeTime(status).tv_sec) + "." +
+         std::to_string(ChangeTime(status).tv_nsec);
 }
 
 }  // namespace agentjail

@@ -5,4 +5,6 @@ daemon_sources += files(
   'name_index.cc',
   'processes.cc',
   'tree_search.cc',
+  platform / 'file_events.cc',
+  platform / 'processes.cc',
 )

@@ -6,12 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "base/system.h"
 #include "base/unique_fd.h"
 
 namespace agentjail {
-
-// A descriptor that becomes readable when the process exits.
-UniqueFd OpenProcess(pid_t pid);
 
 // The wait status of a process that has exited, where the kernel still tells it.
 std::optional<int> WaitStatusOf(int process, pid_t pid);

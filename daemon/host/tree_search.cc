@@ -7,7 +7,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "daemon/host/inotify.h"
 #include "daemon/host/local_host.h"
 
 namespace agentjail {
@@ -16,9 +15,6 @@ namespace {
 // The walk is breadth-first, so what the bounds leave out lies deepest.
 constexpr size_t kMaxWalkedEntries = 1'000'000;
 constexpr size_t kMaxWalkedDirectories = 30'000;
-
-constexpr uint32_t kTreeEvents =
-    IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | IN_ONLYDIR | IN_DONT_FOLLOW;
 
 constexpr std::string_view kNeverEntered[] = {".git", "node_modules", "site-packages", ".venv",
                                               "__pycache__"};
@@ -49,9 +45,9 @@ NameMatches TreeSearch::Matches() {
 }
 
 void TreeSearch::Restart() {
-  if (!inotify_) inotify_.reset(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
-  for (const auto& [watch, directory] : watched_) inotify_rm_watch(inotify_.get(), watch);
-  DrainInotify(inotify_.get(), [](const inotify_event&, std::string_view) {});
+  if (!events_ || events_->fd() == -1) events_.emplace();
+  for (const auto& [watch, directory] : watched_) events_->Unwatch(watch);
+  events_->Drain([](const FileEvents::Event&) {});
   watched_.clear();
   found_.clear();
   current_ = complete_ = true;
@@ -65,18 +61,20 @@ void TreeSearch::Restart() {
 bool TreeSearch::CatchUp() {
   bool followed = true;
   std::vector<std::string> new_directories;
-  DrainInotify(inotify_.get(), [&](const inotify_event& event, std::string_view name) {
-    const auto directory = watched_.find(event.wd);
-    if ((event.mask & IN_Q_OVERFLOW) != 0) followed = false;
+  events_->Drain([&](const FileEvents::Event& event) {
+    const std::string_view name = event.name;
+    const auto directory = watched_.find(event.watch);
+    if ((event.what & FileEvents::kLost) != 0) followed = false;
     if (directory == watched_.end()) return;
-    if ((event.mask & IN_IGNORED) != 0) return static_cast<void>(watched_.erase(directory));
+    if ((event.what & FileEvents::kWatchEnded) != 0)
+      return static_cast<void>(watched_.erase(directory));
     if (name.empty()) return;
-    const bool is_directory = (event.mask & IN_ISDIR) != 0;
+    const bool is_directory = event.is_directory;
     const std::string path = JoinPath(directory->second, name);
     if (name == ".gitignore" || (name == ".git" && directory->second == search_.root))
       followed = false;
-    if (is_directory && (event.mask & IN_MOVED_FROM) != 0) followed = false;
-    if ((event.mask & (IN_DELETE | IN_MOVED_FROM)) != 0)
+    if (is_directory && (event.what & FileEvents::kMovedOut) != 0) followed = false;
+    if ((event.what & (FileEvents::kRemoved | FileEvents::kMovedOut)) != 0)
       return static_cast<void>(found_.erase(path));
     Consider(directory->second, name);
     if (is_directory) new_directories.push_back(path);
@@ -117,7 +115,7 @@ void TreeSearch::Walk(const std::string& top) {
       return;
     }
     const std::string& directory = queue.front();
-    const int watch = inotify_add_watch(inotify_.get(), directory.c_str(), kTreeEvents);
+    const int watch = events_->Watch(directory, FileEvents::kEntries | FileEvents::kNoFollow);
     if (watch != -1) {
       watched_[watch] = directory;
     } else if (errno == ENOSPC || errno == EBADF || errno == ENOMEM) {

@@ -9,13 +9,13 @@
 #include <string>
 #include <unordered_map>
 
-#include "base/unique_fd.h"
+#include "daemon/host/file_events.h"
 #include "daemon/host/git_facts.h"
 #include "policy/host.h"
 
 namespace agentjail {
 
-// One search, kept current by inotify. Events are read when it is next asked, so an idle daemon
+// One search, kept current by file events. Events are read when it is next asked, so an idle daemon
 // does no work.
 class TreeSearch {
  public:
@@ -40,7 +40,7 @@ class TreeSearch {
 
   const NameSearch search_;
   std::mutex mutex_;
-  UniqueFd inotify_;
+  std::optional<FileEvents> events_;
   std::unordered_map<int, std::string> watched_;
   ino_t root_inode_ = 0;
   bool current_ = false;  // Every directory that was walked is watched.

@@ -12,9 +12,11 @@
 #include <cstring>
 #include <thread>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/system.h"
 #include "base/text.h"
 
 namespace agentjail {
@@ -66,7 +68,7 @@ pid_t SpawnOutside(const Spec& spec, const Host& host, const std::vector<std::st
     posix_spawn_file_actions_adddup2(&actions, channel == -1 ? null.get() : channel, fd);
   }
   posix_spawn_file_actions_adddup2(&actions, null.get(), STDERR_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  const int closing = CloseOnSpawnFrom(actions, STDERR_FILENO + 1);
   posix_spawn_file_actions_addchdir_np(&actions, "/");
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -76,7 +78,8 @@ pid_t SpawnOutside(const Spec& spec, const Host& host, const std::vector<std::st
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+                           static_cast<short>(POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK |
+                                              POSIX_SPAWN_SETSIGDEF | closing));
   pid_t pid = 0;
   const int error =
       posix_spawn(&pid, program.c_str(), &actions, &attributes, arguments.data(), variables.data());
@@ -137,10 +140,9 @@ Environment WithoutWritableSearchPaths(const Spec& spec, const Host& host) {
 
 std::string AskOutside(const Spec& spec, const Host& host, const std::vector<std::string>& argv,
                        std::string_view input) {
-  int ends[2];
-  Check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "socketpair");
-  const UniqueFd ours(ends[0]);
-  const pid_t pid = SpawnOutside(spec, host, argv, UniqueFd(ends[1]).get());
+  auto [ours, theirs] = MakeSocketPair(SOCK_STREAM);
+  const pid_t pid = SpawnOutside(spec, host, argv, theirs.get());
+  theirs.reset();
   send(ours.get(), input.data(), input.size(), MSG_NOSIGNAL);
   shutdown(ours.get(), SHUT_WR);
   std::string output;

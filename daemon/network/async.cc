@@ -1,7 +1,6 @@
 #include "daemon/network/async.h"
 
 #include <spdlog/spdlog.h>
-#include <sys/eventfd.h>
 
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/co_spawn.hpp>
@@ -11,6 +10,7 @@
 #include <future>
 #include <thread>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/unique_fd.h"
@@ -137,15 +137,15 @@ Task<> Either(Task<> first, Task<> second) {
 }
 
 Task<> RunOffThread(std::function<void()> work) {
-  // An eventfd rather than a posted handler, since the thread may outlast the event loop too.
+  // A bell rather than a posted handler, since the thread may outlast the event loop too.
   const Executor executor = co_await asio::this_coro::executor;
-  Descriptor done(executor, Check(eventfd(0, EFD_CLOEXEC), "eventfd"));
-  UniqueFd bell(Check(fcntl(done.native_handle(), F_DUPFD_CLOEXEC, 0), "duplicate", "an eventfd"));
+  Descriptor done(executor, MakeBell().release());
+  UniqueFd bell(Check(fcntl(done.native_handle(), F_DUPFD_CLOEXEC, 0), "duplicate", "a bell"));
   std::packaged_task<void()> job(std::move(work));
   std::future<void> result = job.get_future();
   std::thread([job = std::move(job), bell = std::move(bell)]() mutable {
     job();
-    eventfd_write(bell.get(), 1);
+    RingBell(bell.get());
   }).detach();
   co_await Readable(done);
   result.get();

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "base/descriptors.h"
 #include "daemon/network/sockets.h"
 
 namespace agentjail::net {
@@ -40,8 +41,7 @@ void Doorman::Dismiss(Descriptor& listener) {
 Task<> Doorman::Accept(std::shared_ptr<Descriptor> listener, Handler handler) {
   while (true) {
     co_await Readable(*listener);
-    UniqueFd accepted(
-        accept4(listener->native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    UniqueFd accepted = AcceptConnection(listener->native_handle(), Blocking::kNo);
     if (!accepted) {
       // Out of descriptors or memory, most likely. The connection stays in the queue.
       if (errno != EAGAIN && errno != ECONNABORTED) co_await Sleep(kAcceptBackOff);

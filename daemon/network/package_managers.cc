@@ -11,8 +11,10 @@
 #include <csignal>
 #include <optional>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "base/unique_fd.h"
 
@@ -79,23 +81,22 @@ class Query {
  public:
   Query(const std::vector<std::string>& argv, const Environment& environment,
         const std::string& directory) {
-    int ends[2];
-    Check(pipe2(ends, O_CLOEXEC), "pipe");
-    output_.reset(ends[0]);
-    const UniqueFd write_end(ends[1]);
+    Pipe ends = MakePipe();
+    output_ = std::move(ends.reader);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, write_end.get(), STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends.writer.get(), STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    const int closing = CloseOnSpawnFrom(actions, STDERR_FILENO + 1);
     posix_spawn_file_actions_addchdir_np(&actions, directory.c_str());
     sigset_t none;
     sigemptyset(&none);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setflags(
+        &attributes, static_cast<short>(POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | closing));
     const std::vector<std::string> entries = ToEntries(environment);
     if (posix_spawn(&pid_, argv[0].c_str(), &actions, &attributes, ToPointers(argv).data(),
                     ToPointers(entries).data()) != 0) {

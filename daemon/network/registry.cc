@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/path.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "daemon/network/package_managers.h"
 #include "policy/network/registry_report.h"
@@ -35,7 +36,8 @@ std::string StampOf(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return "absent";
   return std::to_string(status.st_ino) + "-" + std::to_string(status.st_size) + "-" +
-         std::to_string(status.st_ctim.tv_sec) + "-" + std::to_string(status.st_ctim.tv_nsec);
+         std::to_string(ChangeTime(status).tv_sec) + "-" +
+         std::to_string(ChangeTime(status).tv_nsec);
 }
 
 std::string ReadIfPossible(const std::string& path) {

@@ -2,13 +2,12 @@
 
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <atomic>
 #include <thread>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "daemon/approvals/approvals.h"
@@ -84,14 +83,10 @@ class Outside::Door : public Companion {
 };
 
 Outside::Outside(EventLoop& loop, Approvals& approvals, const Host& host, AuditSink& audit)
-    : loop_(loop),
-      approvals_(approvals),
-      host_(host),
-      audit_(audit),
-      stopping_(Check(eventfd(0, EFD_CLOEXEC), "eventfd")) {}
+    : loop_(loop), approvals_(approvals), host_(host), audit_(audit), stopping_(MakeBell()) {}
 
 Outside::~Outside() {
-  eventfd_write(stopping_.get(), 1);
+  RingBell(stopping_.get());
   connections_.clear();
 }
 
@@ -106,7 +101,7 @@ std::unique_ptr<Companion> Outside::Prepare(Preparation& preparation) {
 }
 
 void Outside::Accept(int listener, const std::shared_ptr<Current>& current) {
-  UniqueFd socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+  UniqueFd socket = AcceptConnection(listener);
   if (!socket) return;
   const std::string session = current->Get()->id;
   const std::lock_guard lock(mutex_);

@@ -10,7 +10,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "base/files.h"
+#include "base/descriptors.h"
 #include "daemon/host/processes.h"
 #include "daemon/outside/caller.h"
 
@@ -20,24 +20,13 @@ namespace {
 constexpr int kGraceMilliseconds = 2000;
 constexpr rlim_t kUsualDescriptorLimit = 1024;  // More breaks programs that use select.
 
-struct Pipe {
-  Pipe() {
-    int ends[2];
-    Check(pipe2(ends, O_CLOEXEC), "pipe");
-    reader.reset(ends[0]);
-    writer.reset(ends[1]);
-  }
-  UniqueFd reader;
-  UniqueFd writer;
-};
-
 // The sandbox may have put a link in the place of the directory that the person saw.
-UniqueFd OpenWithoutLinks(const std::string& directory) {
-  UniqueFd opened(open(directory.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!opened || ReadLink("/proc/self/fd/" + std::to_string(opened.get())) != directory) {
+UniqueFd OpenAsSeen(const std::string& directory) {
+  try {
+    return OpenWithoutLinks(AT_FDCWD, directory);
+  } catch (const std::system_error&) {
     throw UserError(directory + " was moved or removed; ask again from a directory that exists");
   }
-  return opened;
 }
 
 // The daemon has threads, so this may call only what is safe in a signal handler.
@@ -53,12 +42,12 @@ UniqueFd OpenWithoutLinks(const std::string& directory) {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) dup2(streams[fd], fd);
     report = dup2(report, STDERR_FILENO + 1);
     fcntl(report, F_SETFD, FD_CLOEXEC);
-    closefrom(report + 1);
+    CloseFrom(report + 1);
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = std::min(limit.rlim_cur, kUsualDescriptorLimit);
     setrlimit(RLIMIT_NOFILE, &limit);
-    execvpe(command.program.c_str(), argv, environment);  // A script needs no #! line.
+    ExecProgram(command.program.c_str(), argv, environment);
   }
   const int error = errno;
   _exit(write(report, &error, sizeof error) == -1 ? 127 : 126);
@@ -67,16 +56,15 @@ UniqueFd OpenWithoutLinks(const std::string& directory) {
 }  // namespace
 
 Process::Process(const Command& command) {
-  const UniqueFd directory = OpenWithoutLinks(command.directory);
+  const UniqueFd directory = OpenAsSeen(command.directory);
   const std::vector<std::string> entries = ToEntries(command.environment);
   std::vector<char*> argv = ToPointers(command.argv);
   std::vector<char*> environment = ToPointers(entries);
-  Pipe input;
-  Pipe output;
-  Pipe errors;
-  Pipe report;
-  // Not fork: the libraries' fork handlers have nothing to do for a child that only execs.
-  const pid_t pid = Check(_Fork(), "fork");
+  Pipe input = MakePipe();
+  Pipe output = MakePipe();
+  Pipe errors = MakePipe();
+  Pipe report = MakePipe();
+  const pid_t pid = ForkToExec();
   if (pid == 0) {
     const int error_stream = (command.merge_output ? output : errors).writer.get();
     BecomeCommand(command, argv.data(), environment.data(), directory.get(),

@@ -1,7 +1,5 @@
 #include "daemon/http/relay/connection.h"
 
-#include <sys/eventfd.h>
-
 #include <atomic>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
@@ -9,6 +7,7 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <thread>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/unique_fd.h"
 
@@ -29,7 +28,7 @@ awaitable<void> AwaitCancel(boost::asio::steady_timer& timer) {
 
 // Shared with a thread that may outlive the event loop, so it holds nothing of the loop's.
 struct Connection::Errand {
-  UniqueFd signal{Check(eventfd(0, EFD_CLOEXEC), "eventfd")};
+  UniqueFd signal = MakeBell();
   std::exception_ptr error;
   std::atomic<bool> done = false;
 };
@@ -76,7 +75,7 @@ awaitable<void> Connection::RunOffThread(std::function<void()> work) {
       errand->error = std::current_exception();
     }
     errand->done = true;
-    eventfd_write(errand->signal.get(), 1);
+    RingBell(errand->signal.get());
   }).detach();
   while (!errand->done) co_await Changed();
   if (errand->error) std::rethrow_exception(errand->error);
