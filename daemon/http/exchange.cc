@@ -59,6 +59,15 @@ std::string ListHeaders(const Headers& headers) {
   return text;
 }
 
+// Redacted before it is cut, or the start of a secret would pass for plain text.
+std::string StartOfReply(std::string_view reply) {
+  std::string text = Redact(reply);
+  if (text.size() <= kLongestRecordedText) return text;
+  size_t end = kLongestRecordedText;
+  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Not inside a character.
+  return text.substr(0, end) + "...";
+}
+
 // Turns "GET http://host/path" into the usual form, keeping the host for the check.
 void ReduceAbsoluteTarget(Head& request) {
   const auto url = ParseUrl(request.target);
@@ -194,6 +203,9 @@ void Exchange::AddBodies() {
     ModelUsage usage = ReadModelUsage(PathOf(request_.target), request.text, response.text);
     if (!usage.model.empty()) row_.details["model"] = usage.model;
     row_.figures.merge(usage.tokens);
+    if (!usage.text.empty()) row_.details["reply"] = StartOfReply(usage.text);
+    if (!usage.call_ids.empty()) row_.details["call_ids"] = Join(usage.call_ids, " ");
+    if (!usage.tools.empty()) row_.details["tools"] = Join(usage.tools, " ");
   }
   if (request.text.empty() && response.text.empty()) return;
   if (IsDiskNearlyFull(traffic_.spec->state_directory)) {

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "daemon/approvals/approvals.h"
 #include "daemon/host/event_loop.h"
+#include "daemon/network/page_port.h"
 #include "daemon/network/proxy_client.h"
 #include "daemon/network/registry.h"
 #include "daemon/network/sockets.h"
@@ -199,6 +200,7 @@ std::vector<Address> Egress::Permitted(const Route& route, const ResolvedHost& r
     const bool own = std::ranges::find(resolved.own, address) != resolved.own.end();
     HostVerdict verdict = JudgeAddress(
         *spec_, route.verdict, {route.destination.host, route.destination.port, address, own});
+    if (LeadsToPage(address, route.destination.port)) verdict = PageRefusal();
     if (verdict.allowed) {
       permitted.push_back(address);
     } else if (!refusal) {

@@ -9,6 +9,7 @@ daemon_sources += files(
   'namespace.cc',
   'network.cc',
   'package_managers.cc',
+  'page_port.cc',
   'plan.cc',
   'port_bridge.cc',
   'proxy_client.cc',

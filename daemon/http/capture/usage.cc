@@ -11,6 +11,9 @@ namespace {
 
 constexpr size_t kLongestModelName = 200;
 constexpr size_t kDeepestJson = 256;
+constexpr size_t kLongestReplyText = 16 << 10;
+constexpr size_t kMostToolCalls = 100;
+constexpr size_t kLongestCallId = 128;
 
 // Where the APIs put the model and the usage, beneath the top of a reply or an event.
 constexpr std::string_view kEnvelopes[] = {"/message", "/response"};
@@ -31,14 +34,53 @@ constexpr std::pair<std::string_view, const char*> kTokenCounts[] = {
     {"/usage/completion_tokens_details/reasoning_tokens", "reasoning_tokens"},
     {"/usageMetadata/thoughtsTokenCount", "reasoning_tokens"}};
 
+constexpr std::string_view kCallIdFields[] = {"/content/id",
+                                              "/content_block/id",
+                                              "/output/call_id",
+                                              "/item/call_id",
+                                              "/choices/message/tool_calls/id",
+                                              "/choices/delta/tool_calls/id",
+                                              "/candidates/content/parts/functionCall/id"};
+constexpr std::string_view kToolNameFields[] = {"/content/name",
+                                                "/content_block/name",
+                                                "/output/name",
+                                                "/item/name",
+                                                "/choices/message/tool_calls/function/name",
+                                                "/choices/delta/tool_calls/function/name",
+                                                "/candidates/content/parts/functionCall/name"};
+
+// A Responses stream ends with all of its output again, as /response/output, which is left out.
+constexpr std::string_view kReplyTextPaths[] = {"/content/text",
+                                                "/delta/text",
+                                                "/output/content/text",
+                                                "/item/content/text",
+                                                "/choices/delta/content",
+                                                "/choices/message/content",
+                                                "/candidates/content/parts/text",
+                                                "/response/candidates/content/parts/text"};
+
+// An event of a stream is worth parsing only if it holds one of these.
+constexpr std::string_view kCallMarkers[] = {"\"usage", "tool_use", "call_id", "tool_calls",
+                                             "functionCall"};
+constexpr std::string_view kTextMarkers[] = {"\"text\"", "\"content\""};
+
+void AddDistinctWord(std::vector<std::string>& words, const std::string& word) {
+  const bool is_word =
+      !word.empty() && word.size() <= kLongestCallId && word.find(' ') == word.npos;
+  if (is_word && words.size() < kMostToolCalls && std::ranges::count(words, word) == 0) {
+    words.push_back(word);
+  }
+}
+
 // Picks the few fields out of a document without building it, since it may be megabytes.
 class UsageReader : public nlohmann::json_sax<nlohmann::json> {
  public:
   UsageReader(ModelUsage& usage, bool model_only) : usage_(usage), model_only_(model_only) {}
 
   bool string(string_t& value) override {
-    if (!usage_.model.empty()) return !model_only_;
     const std::string_view field = Field();
+    if (!model_only_) ReadReply(field, value);
+    if (!usage_.model.empty()) return !model_only_;
     if (field == "/model" || field == "/modelVersion") {
       usage_.model = value.substr(0, kLongestModelName);
     }
@@ -83,6 +125,14 @@ class UsageReader : public nlohmann::json_sax<nlohmann::json> {
     return path;
   }
 
+  void ReadReply(std::string_view field, const std::string& value) {
+    if (std::ranges::count(kCallIdFields, field) != 0) AddDistinctWord(usage_.call_ids, value);
+    if (std::ranges::count(kToolNameFields, field) != 0) AddDistinctWord(usage_.tools, value);
+    if (std::ranges::count(kReplyTextPaths, path_) != 0) {
+      usage_.text.append(value, 0, kLongestReplyText - usage_.text.size());
+    }
+  }
+
   bool Enter() {
     starts_.push_back(path_.size());
     return starts_.size() < kDeepestJson;
@@ -125,7 +175,12 @@ ModelUsage ReadModelUsage(std::string_view path, std::string_view request,
   } else {
     for (const std::string_view line : Split(response, '\n')) {
       if (!line.starts_with("data:")) continue;
-      if (usage.model.empty() || line.find("\"usage") != line.npos) {
+      const auto is_in_line = [&](std::string_view marker) {
+        return line.find(marker) != line.npos;
+      };
+      const bool wants_text = usage.text.size() < kLongestReplyText;
+      if (usage.model.empty() || std::ranges::any_of(kCallMarkers, is_in_line) ||
+          (wants_text && std::ranges::any_of(kTextMarkers, is_in_line))) {
         ReadDocument(line.substr(5), usage, false);
       }
     }

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace agentjail {
 
@@ -12,6 +13,12 @@ struct ModelUsage {
   // As the provider counts them: input_tokens, output_tokens, cache_read_tokens,
   // cache_write_tokens and reasoning_tokens.
   std::map<std::string, long long> tokens;
+
+  // What the model answered: the start of its text, and the tools that it called. An agent gives
+  // its hook the same IDs.
+  std::string text;
+  std::vector<std::string> call_ids;
+  std::vector<std::string> tools;
 };
 
 // Reads a call to Anthropic's Messages, OpenAI's Responses or Chat Completions, or Gemini,

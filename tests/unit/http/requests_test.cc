@@ -190,6 +190,29 @@ TEST(Usage, ReadsEachApi) {
   }
 }
 
+TEST(Usage, FindsTheTextAndTheToolCalls) {
+  for (const char* response :
+       {R"({"content":[{"text":"Hi"},{"id":"a","name":"sh","input":{"id":"no","text":"no"}},)"
+        R"({"id":"b","name":"sh"}]})",
+        R"(data: {"message":{"id":"no","model":"m"}}
+data: {"delta":{"text":"H"}}
+data: {"delta":{"text":"i"}}
+data: {"content_block":{"type":"tool_use","id":"a","name":"sh"}}
+data: {"content_block":{"type":"tool_use","id":"b","name":"sh"}})",
+        R"(data: {"item":{"id":"no","content":[{"text":"Hi"}]}}
+data: {"item":{"call_id":"a","name":"sh"}}
+data: {"response":{"output":[{"content":[{"text":"Hi"}]},{"call_id":"a"},{"call_id":"b"}]}})",
+        R"(data: {"id":"no","model":"m","choices":[{"delta":{"content":"Hi"}}]}
+data: {"choices":[{"delta":{"tool_calls":[{"id":"a","function":{"name":"sh"}},{"id":"b"}]}}]})",
+        R"({"candidates":[{"content":{"parts":[{"text":"Hi"},)"
+        R"({"functionCall":{"id":"a","name":"sh"}},{"functionCall":{"id":"b"}}]}}]})"}) {
+    const ModelUsage usage = ReadModelUsage("/", "", response);
+    EXPECT_EQ(usage.text, "Hi") << response;
+    EXPECT_THAT(usage.call_ids, testing::ElementsAre("a", "b")) << response;
+    EXPECT_THAT(usage.tools, testing::ElementsAre("sh")) << response;
+  }
+}
+
 TEST(Usage, IgnoresWhatOnlyLooksLikeIt) {
   const ModelUsage usage = ReadModelUsage(
       "/v1/messages", R"({"tools":[{"model":"no"}],"model":"yes"})",
