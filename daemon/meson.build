@@ -21,7 +21,7 @@ daemon_dependencies = [
 ]
 
 daemon_libraries = [static_library('asio', 'asio.cc', dependencies: daemon_dependencies)]
-foreach folder : ['agents', 'approvals', 'audit', 'config', 'control', 'files', 'host', 'http', 'keeper', 'network', 'outside', 'rpc', 'sandbox']
+foreach folder : ['agents', 'approvals', 'audit', 'config', 'control', 'files', 'host', 'http', 'keeper', 'network', 'outside', 'rpc', 'sandbox', 'web']
   daemon_sources = []
   subdir(folder)
   if daemon_sources.length() > 0

@@ -9,6 +9,7 @@
 #include "client/ctl/install.h"
 #include "client/ctl/terminal.h"
 #include "client/ctl/times.h"
+#include "client/ctl/ui.h"
 
 namespace agentjail::ctl {
 namespace {
@@ -41,6 +42,7 @@ class CommandLine : public CommandTree {
     AddServerCommands();
     AddTrustCommands();
     AddApprovalCommands(*this, options_);
+    AddUiCommand(*this, options_);
     AddInstallCommands(root());
     Command(root(), "version", "Print the version", [] {
       PrintLine("agentjailctl " + std::string(Version()));

@@ -20,6 +20,7 @@ ctl_sources = files(
   'terminal.cc',
   'times.cc',
   'trust.cc',
+  'ui.cc',
   'why.cc',
 )
 ctl_dependencies = [client_rpc, stubs, json, dependency('CLI11'), dependency('libcrypto')]

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "daemon/control/handlers.h"
 #include "daemon/http/request_rules.h"
+#include "daemon/network/page_port.h"
 #include "daemon/network/registry.h"
 #include "daemon/sandbox/sandboxes.h"
 #include "policy/agents/profile.h"
@@ -49,6 +50,9 @@ v1::WhyReply WhyHost(Spec spec, const Host& host, const std::string& subject) {
   if (verdict.rule == kHostUnlistedRule && UsesRegistryHosts(spec)) {
     spec.registry_hosts = AskRegistryHosts(spec);
     verdict = JudgeHost(spec, target.host, target.port);
+  }
+  if (IsLoopbackHost(target.host) && net::IsPagePort(target.port.value_or(0))) {
+    verdict = net::PageRefusal();
   }
   const bool asks = verdict.rule == kHostUnlistedRule && spec.policy->network.ask_unlisted;
   const auto setting = spec.policy->settings->all().find(verdict.source);

@@ -18,6 +18,7 @@
 #include "base/state.h"
 #include "daemon/approvals/service.h"
 #include "daemon/rpc/services.h"
+#include "daemon/web/service.h"
 
 namespace agentjail {
 namespace {
@@ -55,7 +56,9 @@ class RpcServer::State : public Gate {
     control_ = MakeControlService(daemon, *this);
     agent_ = MakeAgentService(daemon, *this);
     approvals_ = MakeApprovalService(daemon.approvals, *this);
+    ui_ = MakeUiService(daemon, *this);
     grpc::ServerBuilder builder;
+    builder.RegisterService(ui_.get());
     builder.RegisterService(approvals_.get());
     builder.RegisterService(control_.get()).RegisterService(agent_.get());
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
@@ -85,6 +88,7 @@ class RpcServer::State : public Gate {
     control_.reset();
     agent_.reset();
     approvals_.reset();
+    ui_.reset();
   }
 
   grpc::Status FromOutside(grpc::ServerContext& context, const Handler& handler) override {
@@ -137,6 +141,7 @@ class RpcServer::State : public Gate {
   std::unique_ptr<grpc::Service> control_;
   std::unique_ptr<grpc::Service> agent_;
   std::unique_ptr<grpc::Service> approvals_;
+  std::unique_ptr<grpc::Service> ui_;
   std::unique_ptr<grpc::Server> server_;
   EventLoop loop_{"accept"};
 };
