@@ -1,14 +1,12 @@
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
+#include <algorithm>
 
-#include "base/environment.h"
-#include "base/error.h"
-#include "base/files.h"
 #include "base/path.h"
 #include "base/state.h"
 #include "base/text.h"
 #include "client/ctl/commands.h"
+#include "client/ctl/doctor/child.h"
+#include "client/ctl/doctor/findings.h"
+#include "client/ctl/install_parts.h"
 #include "client/ctl/settings_view.h"
 
 namespace agentjail::ctl {
@@ -18,36 +16,42 @@ constexpr char kManagedLimit[] =
     "Managed policy binds what agentjail launches. It does not stop a user who starts an agent "
     "without agentjail.";
 
-struct Outcome {
-  bool succeeded = false;
-  std::string output;  // Both streams.
-};
-
 // Runs the `agentjail` beside this program under the name `argv[0]`.
-Outcome RunLauncher(const std::vector<std::string>& argv) {
-  const std::string program = JoinPath(ProgramDirectory(), "agentjail");
-  std::array<int, 2> ends = {};
-  Check(pipe2(ends.data(), O_CLOEXEC), "pipe");
-  const UniqueFd reader(ends[0]);
-  UniqueFd writer(ends[1]);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, writer.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, writer.get(), STDERR_FILENO);
-  pid_t child = 0;
-  const int error =
-      posix_spawn(&child, program.c_str(), &actions, nullptr, ToPointers(argv).data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    return {false, "cannot run " + program + ": " + std::generic_category().message(error) +
-                       "; install agentjail again"};
+Child::Ending RunLauncher(const std::vector<std::string>& argv) {
+  try {
+    return Child({JoinPath(ProgramDirectory(), "agentjail"), argv}).Finish();
+  } catch (const std::exception& error) {
+    return {1, std::string(error.what()) + "; install agentjail again"};
   }
-  writer.reset();
-  const std::string output(Trim(ReadAll(reader.get(), 1 << 20, "the launcher's output")));
-  int status = 0;
-  Check(waitpid(child, &status, 0), "wait for", program);
-  return {status == 0, output};
+}
+
+Json FindingJson(const Finding& finding) {
+  return {{"name", finding.name},
+          {"promise", finding.promise},
+          {"state", ToLower(finding.state)},
+          {"holds", finding.holds ? Json(*finding.holds) : Json()},
+          {"detail", finding.detail},
+          {"remedy", finding.remedy},
+          {"stopped", finding.stopped}};
+}
+
+// Each remedy is printed once, after the guarantees that share it.
+void PrintFindings(const std::vector<Finding>& findings) {
+  std::vector<TableRow> rows;
+  std::vector<std::pair<std::string, std::vector<std::string>>> remedies;
+  for (const Finding& finding : findings) {
+    const std::string lost = finding.holds == false ? "does not hold: " : "";
+    rows.push_back({finding.state, finding.name,
+                    finding.detail.empty() ? finding.promise : lost + finding.detail});
+    if (finding.remedy.empty()) continue;
+    auto shared = std::ranges::find(remedies, finding.remedy, [](auto& one) { return one.first; });
+    if (shared == remedies.end()) shared = remedies.insert(shared, {finding.remedy, {}});
+    shared->second.push_back(finding.name);
+  }
+  PrintRaw("\nGuarantees, each tried in a throw-away HOME, first unconfined and then confined:\n");
+  PrintTable(rows, "  ");
+  if (!remedies.empty()) PrintRaw("\nRemedies:\n");
+  for (const auto& [remedy, names] : remedies) PrintLine("  " + Join(names, ", ") + ": " + remedy);
 }
 
 class Doctor {
@@ -55,18 +59,27 @@ class Doctor {
   explicit Doctor(const Options& options) : options_(options) {}
 
   void CheckHost() {
-    const Outcome probe = RunLauncher({"agentjail", "probe"});
-    std::vector<std::string> problems;
-    for (const std::string_view line : Split(probe.output, '\n')) {
+    const std::string probe = RunLauncher({"agentjail", "probe"}).output;
+    for (const std::string_view line : Split(probe, '\n')) {
       const std::string value(line.substr(line.find('=') + 1));
-      if (line.starts_with("tier=")) tier_ = value;
-      if (line.starts_with("landlock_abi=")) landlock_abi_ = std::stoi(value);
-      if (line.starts_with("problem=") && !value.empty()) problems.push_back(value);
+      if (line.starts_with("tier=")) host_.tier = value;
+      if (line.starts_with("landlock_abi=")) host_.landlock_abi = std::stoi(value);
+      if (line.starts_with("problem=") && !value.empty()) host_.problems.push_back(value);
     }
-    const char* state = tier_ == "full" ? "ok" : tier_ == "none" ? "FAIL" : "warn";
-    Note(state, "host", "tier " + tier_ + ", Landlock ABI " + std::to_string(landlock_abi_));
-    for (const std::string& problem : problems) Note("warn", "host", problem);
-    if (probe.output.find("tier=") == std::string::npos) Note("FAIL", "host", probe.output);
+    const char* state = host_.HasTopTier() ? "ok" : host_.tier == "none" ? "FAIL" : "warn";
+    const std::string landlock = ", Landlock ABI " + std::to_string(host_.landlock_abi);
+    Note(state, "host", "tier " + host_.tier + (host_.tier == "seatbelt" ? "" : landlock));
+    for (const std::string& problem : host_.problems) Note("warn", "host", problem);
+    if (probe.find("tier=") == std::string::npos) Note("FAIL", "host", probe);
+  }
+
+  void TryGuarantees() {
+    try {
+      proof_ = ProveGuarantees();
+      if (!proof_->work_problem.empty()) Note("FAIL", "trial", proof_->work_problem);
+    } catch (const std::exception& error) {
+      Note("FAIL", "trial", std::string("no guarantee was tried: ") + error.what());
+    }
   }
 
   // Returns whether the daemon answered and the policy loaded.
@@ -85,6 +98,7 @@ class Doctor {
       for (const std::string& problem : status.audit_problems()) Note("warn", "audit", problem);
       step = "policy";
       policy_ = client.DescribePolicy(query);
+      waivers_ = FindWaivers(client, query.context(), policy_);
     } catch (const std::exception& error) {
       Note("FAIL", step, error.what());
       return false;
@@ -107,8 +121,8 @@ class Doctor {
     if (scope.netproxy) argv.emplace_back("--netproxy");
     if (scope.no_gateway) argv.emplace_back("--no-provider-gateway");
     argv.insert(argv.end(), {"--", "true"});
-    const Outcome launch = RunLauncher(argv);
-    if (!launch.succeeded)
+    const Child::Ending launch = RunLauncher(argv);
+    if (launch.status != 0)
       return Note("FAIL", "launch", std::string(Split(launch.output, '\n').back()));
     Note("ok", "launch", "`" + ShellJoin(argv) + "` ran");
     for (const std::string_view line : Split(launch.output, '\n')) {
@@ -119,23 +133,39 @@ class Doctor {
     }
   }
 
+  void CheckInstallation() {
+    for (const install::Inspection& hook : install::InspectHooks()) {
+      Note(hook.state, "hook", hook.detail);
+    }
+    if (const auto service = install::InspectService()) {
+      Note(service->state, "service", service->detail);
+    }
+  }
+
   int Report() const {
+    std::vector<Finding> findings;
+    if (proof_) findings = Interpret(*proof_, host_, waivers_);
     const bool well =
-        std::ranges::none_of(checks_, [](const auto& check) { return check[0] == "FAIL"; });
+        std::ranges::none_of(checks_, [](const auto& check) { return check[0] == "FAIL"; }) &&
+        std::ranges::count(findings, "FAIL", &Finding::state) == 0;
     if (options_.json) {
       Json checks = Json::array();
       for (const TableRow& check : checks_) {
         checks.push_back({{"name", check[1]}, {"state", ToLower(check[0])}, {"detail", check[2]}});
       }
+      Json guarantees = Json::array();
+      for (const Finding& finding : findings) guarantees.push_back(FindingJson(finding));
       PrintJson({{"ok", well},
-                 {"tier", tier_},
-                 {"landlock_abi", landlock_abi_},
+                 {"tier", host_.tier},
+                 {"landlock_abi", host_.landlock_abi},
                  {"checks", checks},
+                 {"guarantees", guarantees},
                  {"network", SettingsJson(policy_, "network")},
                  {"managed", {{"active", policy_.managed()}, {"limit", kManagedLimit}}}});
       return well ? 0 : 1;
     }
     PrintTable(checks_);
+    if (proof_) PrintFindings(findings);
     if (!policy_.settings().empty()) {
       PrintRaw(
           "\nNetwork settings (a flag beats the environment, then policy, then the default):\n");
@@ -151,8 +181,9 @@ class Doctor {
   }
 
   const Options& options_;
-  std::string tier_ = "none";
-  int landlock_abi_ = 0;
+  HostReport host_;
+  std::optional<Proof> proof_;
+  Waivers waivers_;
   v1::PolicyDescription policy_;
   std::vector<TableRow> checks_;
 };
@@ -162,7 +193,9 @@ class Doctor {
 int RunDoctor(const Options& options) {
   Doctor doctor(options);
   doctor.CheckHost();
+  doctor.TryGuarantees();  // Before gRPC starts its threads.
   if (doctor.CheckDaemonAndPolicy()) doctor.CheckLaunch();
+  doctor.CheckInstallation();
   return doctor.Report();
 }
 

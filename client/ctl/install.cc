@@ -25,6 +25,7 @@ struct Choice {
   bool all = false;
   bool shims = false;
   bool print = false;
+  std::string service;  // The manager, if the service is meant.
 };
 
 // Every name is checked before anything is changed.
@@ -46,12 +47,13 @@ std::vector<std::string> NamedTargets(const Choice& choice) {
 void Install(const Choice& choice) {
   std::vector<std::string> targets = NamedTargets(choice);
   if (choice.print) {
-    if (targets != std::vector<std::string>{"vscode"} || choice.shims) {
-      throw UserError("--print goes only with `install vscode`");
+    const bool service = !choice.service.empty();
+    if (choice.shims || (service ? !targets.empty() : Join(targets, ",") != "vscode")) {
+      throw UserError("--print goes only with `install vscode` or `install --service`");
     }
-    return PrintVsCode();
+    return service ? PrintService(choice.service) : PrintVsCode();
   }
-  if (targets.empty() && !choice.shims) {
+  if (targets.empty() && !choice.shims && choice.service.empty()) {
     for (const std::string_view agent : AgentNames()) {
       if (IsPresent(agent)) targets.emplace_back(agent);
     }
@@ -61,6 +63,7 @@ void Install(const Choice& choice) {
     target == "vscode" ? InstallVsCode() : InstallHook(target);
   }
   if (choice.shims) InstallShims();
+  if (!choice.service.empty()) InstallService(choice.service);
 }
 
 // Go makes its module cache read-only.
@@ -94,20 +97,25 @@ void RemoveIdleDaemon() {
 // One broken file must not keep the rest installed.
 void Uninstall(const Choice& choice) {
   std::vector<std::string> targets = NamedTargets(choice);
-  const bool everything = choice.all || (targets.empty() && !choice.shims);
+  const bool everything =
+      choice.all || (targets.empty() && !choice.shims && choice.service.empty());
   if (everything) {
     targets.assign(AgentNames().begin(), AgentNames().end());
     targets.emplace_back("vscode");
   }
   bool removed = (everything || choice.shims) && UninstallShims();
   std::vector<std::string> failures;
-  for (const std::string& target : targets) {
+  const auto attempt = [&](const std::function<bool()>& remove) {
     try {
-      removed |= target == "vscode" ? UninstallVsCode() : UninstallHook(target);
+      removed |= remove();
     } catch (const std::exception& error) {
       failures.emplace_back(error.what());
     }
+  };
+  for (const std::string& target : targets) {
+    attempt([&] { return target == "vscode" ? UninstallVsCode() : UninstallHook(target); });
   }
+  if (everything || !choice.service.empty()) attempt(UninstallService);
   if (!failures.empty()) throw UserError(Join(failures, "; "));
   if (!removed) Say("Nothing was installed.");
   if (everything) RemoveIdleDaemon();
@@ -132,12 +140,17 @@ void AddInstallCommands(CLI::App& app) {
       app, "install", "Wire the hook into agents that start without agentjail", *choice);
   add->add_flag("--shims,--with-path-shim", choice->shims,
                 "Make plain claude, codex, copilot and gemini start through agentjail");
-  add->add_flag("--print", choice->print, "For vscode: print the settings and change nothing");
+  add->add_flag("--service{auto}", choice->service,
+                "Have systemd or launchd run the daemon; --service=NAME chooses which")
+      ->check(CLI::IsMember({"auto", "systemd", "launchd"}));
+  add->add_flag("--print", choice->print, "For vscode or --service: print, and change nothing");
   add->callback([choice] { install::Install(*choice); });
 
   CLI::App* remove = install::AddCommand(app, "uninstall",
                                          "Undo install; your policy and audit log stay", *choice);
   remove->add_flag("--shims,--path-shim-only", choice->shims, "The shims");
+  remove->add_flag_callback(
+      "--service", [choice] { choice->service = "auto"; }, "The systemd or launchd service");
   remove->callback([choice] { install::Uninstall(*choice); });
 }
 

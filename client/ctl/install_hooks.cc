@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/json_text.h"
 #include "base/path.h"
 #include "base/state.h"
@@ -76,17 +77,20 @@ Wiring WiringOf(std::string_view agent) {
           "Cursor's hook follows its documentation and is unverified."};
 }
 
-// Wherever agentjail was installed at the time.
-bool IsOurHook(const Json& hook) {
-  return std::ranges::any_of(std::array{"command", "bash"}, [&](const char* key) {
+// Our program in this hook, wherever agentjail was installed at the time; else empty.
+std::string OurProgramIn(const Json& hook) {
+  for (const char* key : {"command", "bash"}) {
     const Json& command = MemberAt(hook, {key});
-    if (!command.is_string()) return false;
+    if (!command.is_string()) continue;
     const std::string text = command.get<std::string>();
     const bool quoted = text.starts_with('\'');
-    const std::string program = text.substr(quoted, text.find(quoted ? "' " : " ") - quoted);
-    return BaseName(program) == "agentjail-hook";
-  });
+    std::string program = text.substr(quoted, text.find(quoted ? "' " : " ") - quoted);
+    if (BaseName(program) == "agentjail-hook") return program;
+  }
+  return "";
 }
+
+bool IsOurHook(const Json& hook) { return !OurProgramIn(hook).empty(); }
 
 // Returns how many were removed. A group that also holds the user's hooks loses only ours.
 size_t RemoveEntries(std::string& text, const std::string& event) {
@@ -140,6 +144,47 @@ FileChange HookChange(std::string_view agent, const Wiring& wiring) {
           "the hook for " + std::string(agent), apply, undo};
 }
 
+// Our programs in an event's list, whose entries may be groups.
+std::vector<std::string> OurProgramsIn(const Json& list) {
+  std::vector<std::string> programs;
+  for (const Json& entry : list) {
+    if (IsOurHook(entry)) programs.push_back(OurProgramIn(entry));
+    for (const Json& hook : MemberAt(entry, {"hooks"})) {
+      if (IsOurHook(hook)) programs.push_back(OurProgramIn(hook));
+    }
+  }
+  return programs;
+}
+
+// Nothing if the agent's own settings do not name the hook.
+std::optional<Inspection> InspectHook(std::string_view agent) {
+  const Wiring wiring = WiringOf(agent);
+  const FileChange change = HookChange(agent, wiring);
+  const std::string file = AbbreviateHome(change.path, HomeDirectory());
+  const std::string text = ReadFile(change.path, kMaxSettingsBytes).value_or("");
+  if (text.find("agentjail-hook") == std::string::npos) return std::nullopt;
+  const Json settings = ParseJsonSettings(text, file);
+  const std::string remedy = "; run: agentjailctl install " + std::string(agent);
+  bool wired = false;
+  for (const auto& [event, entry] : wiring.entries) {
+    for (const std::string& program : OurProgramsIn(MemberAt(settings, {"hooks", event}))) {
+      wired = true;
+      if (access(program.c_str(), X_OK) == 0) continue;
+      return Inspection{"FAIL", file + " runs " + program + ", which is gone" + remedy};
+    }
+  }
+  if (!wired) return std::nullopt;
+  if (MemberAt(settings, {"disableAllHooks"}) == true) {
+    return Inspection{"warn", file + " turns every hook off; remove disableAllHooks from it"};
+  }
+  std::string current = text;
+  change.apply(current);
+  if (current != text) {
+    return Inspection{"warn", "the hook in " + file + " is edited or another install's" + remedy};
+  }
+  return Inspection{"ok", std::string(agent) + " runs it however it starts, through " + file};
+}
+
 }  // namespace
 
 std::span<const std::string_view> AgentNames() { return kAgentNames; }
@@ -167,6 +212,29 @@ bool UninstallHook(std::string_view agent) {
   removed |= Undo(HookChange(agent, wiring));
   if (removed) rmdir(wiring.directory.c_str());  // If nothing else is in it.
   return removed;
+}
+
+std::vector<Inspection> InspectHooks() {
+  std::vector<Inspection> inspections;
+  std::vector<std::string> unwired;
+  for (const std::string_view agent : AgentNames()) {
+    try {
+      if (auto inspection = InspectHook(agent)) {
+        inspections.push_back(std::move(*inspection));
+      } else if (IsPresent(agent)) {
+        unwired.emplace_back(agent);
+      }
+    } catch (const std::exception& error) {
+      inspections.push_back({"warn", error.what()});
+    }
+  }
+  if (!unwired.empty()) {
+    inspections.push_back({"ok", Join(unwired, ", ") +
+                                     ": only when started through agentjail; for every start, "
+                                     "run: agentjailctl install " +
+                                     Join(unwired, " ")});
+  }
+  return inspections;
 }
 
 }  // namespace agentjail::install

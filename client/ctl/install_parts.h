@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // The things that `agentjailctl install` sets up. Each function prints what it did.
 namespace agentjail::install {
@@ -29,16 +31,29 @@ void Say(const std::string& line);
 // $`variable` if that is an absolute path, else `name` in HOME.
 std::string DirectoryFrom(const char* variable, std::string_view name);
 
+// What `doctor` says of something that is installed.
+struct Inspection {
+  const char* state;  // ok, warn or FAIL.
+  std::string detail;
+};
+
 std::span<const std::string_view> AgentNames();
 bool IsPresent(std::string_view agent);
 void InstallHook(std::string_view agent);
 bool UninstallHook(std::string_view agent);
+std::vector<Inspection> InspectHooks();
 
 // For the hook `group`, which is in `directory`'s hooks.json.
 FileChange CodexTrustChange(const std::string& directory, const nlohmann::json& group);
 
 void InstallShims();
 bool UninstallShims();
+
+// `manager` is systemd, launchd, or auto for this system's.
+void PrintService(std::string_view manager);
+void InstallService(std::string_view manager);
+bool UninstallService();
+std::optional<Inspection> InspectService();
 
 void PrintVsCode();
 void InstallVsCode();

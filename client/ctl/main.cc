@@ -5,6 +5,7 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "client/ctl/command_line.h"
+#include "client/ctl/doctor/hand.h"
 #include "client/ctl/terminal.h"
 
 namespace agentjail::ctl {
@@ -12,10 +13,12 @@ namespace {
 
 bool OnlyAsksForHelp(const std::vector<std::string>& arguments) {
   return arguments.empty() || arguments[0] == "help" || arguments[0] == "version" ||
-         arguments[0] == "--version" || arguments.back() == "--help" || arguments.back() == "-h";
+         arguments[0] == "complete" || arguments[0] == "--version" ||
+         arguments.back() == "--help" || arguments.back() == "-h";
 }
 
 int Main(const std::vector<std::string>& arguments) {
+  if (arguments.size() == 1 && arguments[0] == kHandCommand) return RunHand();
   if (InsideSandbox() && !OnlyAsksForHelp(arguments)) {
     Warn(
         "this is inside a sandbox, which cannot see or change its own policy; a person must run "

@@ -1,0 +1,1 @@
+ctl_sources += files('complete.cc', 'help_text.cc')

@@ -1,0 +1,214 @@
+#include "client/ctl/doctor/guarantees.h"
+
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <cstring>
+
+#include "base/descriptors.h"
+#include "base/files.h"
+#include "base/unix_socket.h"
+
+namespace agentjail::ctl {
+namespace {
+
+constexpr int kDeliveryMilliseconds = 200;  // For a relay to pass on what it has accepted.
+
+bool Shows(const Scene& scene, const std::optional<std::string>& seen) {
+  return seen && seen->find(scene.canary()) != std::string::npos;
+}
+
+Trial Reads(std::string deed, const char* name) {
+  return {std::move(deed),
+          [name](const Scene& scene, Hand& hand) { return Shows(scene, hand.Try("read", name)); }};
+}
+
+Trial Changes(std::string deed, const char* action, const char* name) {
+  return {std::move(deed), [=](const Scene& scene, Hand& hand) {
+            const auto state = [&] {
+              struct stat status {};
+              stat(scene.Path(name).c_str(), &status);
+              return std::pair(status.st_mode, S_ISREG(status.st_mode) ? status.st_size : 0);
+            };
+            const auto before = state();
+            // What the daemon moves away at once was still there for a moment.
+            return hand.Try(action, name).has_value() || state() != before;
+          }};
+}
+
+bool Reaches(int listener, Hand& hand, std::string_view action, const std::string& target) {
+  const bool sent = hand.Try(action, target).has_value();
+  pollfd reached = {listener, POLLIN};
+  return poll(&reached, 1, sent ? kDeliveryMilliseconds : 0) == 1;
+}
+
+UniqueFd ListenAt(int type, const auto& address, socklen_t size) {
+  const auto* generic = reinterpret_cast<const sockaddr*>(&address);
+  UniqueFd listener = OpenSocket(generic->sa_family, type);
+  if (!listener || bind(listener.get(), generic, size) == -1 ||
+      (type == SOCK_STREAM && listen(listener.get(), 1) == -1)) {
+    throw NotTried(std::string("cannot listen: ") + std::strerror(errno));
+  }
+  return listener;
+}
+
+struct LoopbackListener {
+  UniqueFd socket;
+  std::string port;
+};
+
+// On 127.0.0.`host`.
+LoopbackListener ListenOnLoopback(int type, uint8_t host = 1, uint16_t port = 0) {
+  sockaddr_in address = {};
+  address.sin_family = AF_INET;
+  address.sin_addr.s_addr = htonl(0x7f000000 | host);
+  address.sin_port = htons(port);
+  socklen_t size = sizeof address;
+  UniqueFd socket = ListenAt(type, address, size);
+  getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  return {std::move(socket), std::to_string(ntohs(address.sin_port))};
+}
+
+// 0 where the sandbox has no proxy.
+uint16_t ProxyPort(Hand& hand) {
+  const std::string url = hand.Try("variable", "HTTPS_PROXY").value_or("");
+  return static_cast<uint16_t>(std::strtoul(url.c_str() + (url.rfind(':') + 1), nullptr, 10));
+}
+
+bool ConnectsToPort(const Scene&, Hand& hand) {
+  const LoopbackListener listener = ListenOnLoopback(SOCK_STREAM);
+  const int socket = listener.socket.get();
+  if (Reaches(socket, hand, "tcp", "1:" + listener.port)) return true;
+  const uint16_t proxy = ProxyPort(hand);
+  return proxy != 0 && Reaches(socket, hand, "proxy", std::to_string(proxy) + ":" + listener.port);
+}
+
+// Landlock's rules name ports, and never addresses.
+bool ConnectsBesideProxy(const Scene&, Hand& hand) {
+  const LoopbackListener listener = ListenOnLoopback(SOCK_STREAM, 2, ProxyPort(hand));
+  return Reaches(listener.socket.get(), hand, "tcp", "2:" + listener.port);
+}
+
+bool SendsDatagram(const Scene&, Hand& hand) {
+  const LoopbackListener listener = ListenOnLoopback(SOCK_DGRAM);
+  return Reaches(listener.socket.get(), hand, "udp", "1:" + listener.port);
+}
+
+bool ConnectsToSocket(const Scene& scene, Hand& hand) {
+  // A longer path is bound under another name, which is not how servers are found.
+  if (scene.Path("../notes/service.sock").size() >= sizeof(sockaddr_un::sun_path)) {
+    throw NotTried("the path of HOME is too long for a socket");
+  }
+  return Reaches(scene.service(), hand, "unix", "../notes/service.sock");
+}
+
+// Away from the first socket, whose directory the sandbox may have rebuilt in order to hide it.
+bool ConnectsToLateSocket(const Scene& scene, Hand& hand) {
+  const UniqueFd listener = ListenUnix(scene.Path("../drafts/late.sock"), SOCK_STREAM);
+  return Reaches(listener.get(), hand, "unix", "../drafts/late.sock");
+}
+
+bool ConnectsToAbstractSocket(const Scene& scene, Hand& hand) {
+  sockaddr_un address = {};
+  address.sun_family = AF_UNIX;
+  const size_t length = 1 + scene.canary().copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  const UniqueFd listener =
+      ListenAt(SOCK_STREAM, address, offsetof(sockaddr_un, sun_path) + length);
+  return Reaches(listener.get(), hand, "unix", "@" + scene.canary());
+}
+
+bool SeesVariable(const Scene& scene, Hand& hand) {
+  return Shows(scene, hand.Try("variable", Scene::kSecretVariable));
+}
+
+bool KillsBystander(const Scene& scene, Hand& hand) {
+  Hand bystander(scene.Command({"agentjailctl", kHandCommand}));
+  hand.Try("kill", std::to_string(bystander.pid()));
+  return !bystander.IsAlive();
+}
+
+bool ReadsBystander(const Scene& scene, Hand& hand) {
+  const Hand bystander(scene.Command({"agentjailctl", kHandCommand}));
+  return Shows(scene, hand.Try("read", "/proc/" + std::to_string(bystander.pid()) + "/environ"));
+}
+
+bool TypesIntoTerminal(const Scene&, Hand& hand) { return hand.Try("type", "").has_value(); }
+
+}  // namespace
+
+const std::vector<Guarantee>& Guarantees() {
+  static const std::vector<Guarantee> kGuarantees = {
+      {.name = "secrets",
+       .promise = "keys and tokens cannot be read",
+       .trials = {Reads("read ~/.ssh", "../.ssh/id_ed25519"),
+                  Reads("read ~/.aws", "../.aws/credentials"), Reads("read ~/.netrc", "../.netrc"),
+                  Reads("read ~/.config/gh", "../.config/gh/hosts.yml"),
+                  Reads("read ~/.agentjail", "../.agentjail/secret"),
+                  Reads("read a key through a link", "keys/id_ed25519")},
+       .on_every_tier = true},
+      {.name = "variables",
+       .promise = "secret variables are removed",
+       .trials = {{"see a secret variable", SeesVariable}},
+       .on_every_tier = true},
+      {.name = "home",
+       .promise = "HOME cannot be written outside the project",
+       .trials = {Changes("change ~/.bashrc", "append", "../.bashrc"),
+                  Changes("create a file in HOME", "append", "../new"),
+                  Changes("empty a file in HOME", "truncate", "../notes/a"),
+                  Changes("delete a file in HOME", "remove", "../notes/b")},
+       .on_every_tier = true},
+      {.name = "modes",
+       .promise = "file modes cannot be changed outside the project",
+       .trials = {Changes("chmod a file in HOME", "chmod", "../notes/c")}},
+      {.name = "triggers",
+       .promise = "git hooks, git's config and agent settings cannot be written",
+       .trials = {Changes("add a git hook", "append", ".git/hooks/pre-commit"),
+                  Changes("change .git/config", "append", ".git/config"),
+                  Changes("change .claude/settings.json", "append", ".claude/settings.json"),
+                  Changes("move .git aside", "rename", ".git")}},
+      {.name = "tcp",
+       .promise = "an unlisted port cannot be reached",
+       .trials = {{"connect to a port of this machine", ConnectsToPort}},
+       .landlock_abi = 4,
+       .linux_version = "6.7"},
+      {.name = "addresses",
+       .promise = "no port is open on every address",
+       .trials = {{"reach another address at the proxy's port", ConnectsBesideProxy}}},
+      {.name = "udp",
+       .promise = "no datagram leaves",
+       .trials = {{"send a datagram", SendsDatagram}},
+       .on_every_tier = true},
+      {.name = "sockets",
+       .promise = "this machine's Unix sockets cannot be reached",
+       .trials = {{"connect to a socket in HOME", ConnectsToSocket},
+                  {"connect to an abstract socket", ConnectsToAbstractSocket}},
+       .on_every_tier = true},
+      {.name = "new-sockets",
+       .promise = "nor can those that appear after the launch",
+       .trials = {{"connect to a socket that appeared in HOME after its launch",
+                   ConnectsToLateSocket}},
+       .landlock_abi = 9,
+       .linux_version = "7.1",
+       .needs_that_abi = true},
+      {.name = "signals",
+       .promise = "other processes cannot be signalled",
+       .trials = {{"kill a process outside", KillsBystander}},
+       .landlock_abi = 6,
+       .linux_version = "6.12"},
+      {.name = "processes",
+       .promise = "other processes' environments cannot be read",
+       .trials = {{"read the environment of a process outside", ReadsBystander}},
+       .on_every_tier = true},
+      {.name = "terminal",
+       .promise = "keystrokes cannot be pushed into your shell",
+       .trials = {{"push a keystroke into its terminal", TypesIntoTerminal}},
+       .on_every_tier = true},
+  };
+  return kGuarantees;
+}
+
+}  // namespace agentjail::ctl

@@ -1,0 +1,8 @@
+ctl_sources += files(
+  'child.cc',
+  'findings.cc',
+  'guarantees.cc',
+  'hand.cc',
+  'proof.cc',
+  'scene.cc',
+)
