@@ -16,6 +16,7 @@ PROMISED = "scripts/test installs it"  # In the reason for a skip that must not 
 
 
 def suites():
+    yield "kernels", ["tests/kernels/run", f"--junitxml={REPORT}"]
     yield "fuzz", ["tests/fuzz/run"]
     # One process a file, since each takes network and mount namespaces of its own.
     for file in sorted(Path("tests/e2e").glob("test_*.py"), key=lambda file: -file.stat().st_size):

@@ -6,6 +6,7 @@
 #include "client/ctl/approvals.h"
 #include "client/ctl/command_tree.h"
 #include "client/ctl/commands.h"
+#include "client/ctl/completion/complete.h"
 #include "client/ctl/install.h"
 #include "client/ctl/terminal.h"
 #include "client/ctl/times.h"
@@ -44,6 +45,8 @@ class CommandLine : public CommandTree {
     AddApprovalCommands(*this, options_);
     AddUiCommand(*this, options_);
     AddInstallCommands(root());
+    Command(root(), "complete", "For shells: complete the NUL-ended words on standard input",
+            [this] { return Complete(root()); });
     Command(root(), "version", "Print the version", [] {
       PrintLine("agentjailctl " + std::string(Version()));
       return 0;
@@ -96,7 +99,7 @@ class CommandLine : public CommandTree {
     WithScope(Command(root(), "status", "The daemon, the policy and the live sandboxes",
                       [this] { return ShowStatus(options_); }));
     WithScope(Command(root(), "doctor",
-                      "Check this host with a real launch; show the network settings",
+                      "Prove which guarantees hold here; check the daemon, hooks and policy",
                       [this] { return RunDoctor(options_); }));
     CLI::App& daemon = Group("daemon", "Start, stop or restart the daemon");
     Command(daemon, "start", "Start it, if it is not running",

@@ -23,5 +23,8 @@ ctl_sources = files(
   'ui.cc',
   'why.cc',
 )
+subdir('completion')
+subdir('doctor')
+subdir('service')
 ctl_dependencies = [client_rpc, stubs, json, dependency('CLI11'), dependency('libcrypto')]
 executable('agentjailctl', ctl_sources, dependencies: ctl_dependencies, install: true)
