@@ -8,7 +8,8 @@ from support import mock_model
 from support.agents import run_agent, wait_for_exit
 from support.approvals import finish, next_request
 from support.box import wait_until
-from support.page import Browser, TalkativeModel, add_rows, new_link
+from support.browser import Browser, TalkativeModel
+from support.page import add_rows, new_link
 
 Keys = pytest.importorskip("selenium.webdriver", reason="needs python3-selenium").Keys
 

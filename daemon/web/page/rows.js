@@ -63,10 +63,10 @@ function remedy(command) {
  * @type {(row: Row) => Child}
  */
 function explanation(row) {
-  const isNotable =
-    row.verdict !== "allow" || row.details.monitor || row.rule === "network/unreachable";
-  if (!isNotable) {
-    const tells = ["approval", "exit", "launch", "file"].includes(row.kind);
+  const isPlain =
+    row.verdict === "allow" && !row.details.monitor && row.rule !== "network/unreachable";
+  if (isPlain && row.kind !== "policy") {
+    const tells = ["approval", "launch", "file"].includes(row.kind);
     return tells && row.reason && h("div.why", {}, h("p", {}, row.reason));
   }
   const cure = detail(row, "remedy");
@@ -78,22 +78,26 @@ function explanation(row) {
   );
 }
 
+/** @type {(row: Row) => string} */
+function labelOf(row) {
+  if (row.kind !== "hook") return KINDS[row.kind] ?? row.kind;
+  return row.details.explained === undefined ? detail(row, "tool") || KINDS.hook : "Explained";
+}
+
+/** @type {(row: Row) => HTMLElement} */
+function subjectOf(row) {
+  const tools = row.kind === "provider" && detail(row, "tools");
+  const ending = row.kind === "exit" && row.verdict === "allow" && row.reason;
+  const prose = detail(row, "reply") || (tools && `Called ${tools}`) || ending;
+  return prose
+    ? h("span.subject", {}, lines(prose))
+    : h("code.subject", {}, lines(shortPath(row.subject)));
+}
+
 /** @type {(row: Row) => HTMLElement} */
 export function rowView(row) {
-  const isCall = row.kind === "hook" && row.details.explained === undefined;
-  const kind = row.kind === "hook" && !isCall ? "net" : row.kind;
-  const label = (isCall && detail(row, "tool")) || (KINDS[kind] ?? kind);
-  const reply = detail(row, "reply");
-  const subject = reply
-    ? h("span.subject", {}, lines(reply))
-    : h("code.subject", {}, lines(shortPath(row.subject)));
-  const head = opener(
-    "div.head",
-    row,
-    h("span.label", { title: label }, label),
-    subject,
-    badge(row),
-  );
+  const label = h("span.label", { title: labelOf(row) }, labelOf(row));
+  const head = opener("div.head", row, label, subjectOf(row), badge(row));
   return h(
     "div.row",
     { "data-kind": row.kind, "data-verdict": row.verdict },

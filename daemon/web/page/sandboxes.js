@@ -118,7 +118,7 @@ export function heading(overview, route) {
     if (!sandbox) {
       const hint =
         overview.sandboxes.length > 0
-          ? `${live} live now`
+          ? `${live || "None"} live now`
           : "Start a sandbox with: agentjail claude";
       const title = session?.name ?? (route.sandbox === "all" ? "All activity" : route.sandbox);
       return h(
