@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/socket_calls.h"
 #include "base/state.h"
 #include "base/unix_socket.h"
 
@@ -38,8 +39,7 @@ UniqueFd ListenOnAddress(const v1::Listener& listener) {
 
 Handover::Handover(const v1::SandboxSpec& spec)
     : spec_(spec),
-      socket_(
-          ConnectUnix(JoinPath(StateDirectory(HomeDirectory()), kHandoverSocket), SOCK_SEQPACKET)) {
+      socket_(ConnectUnix(JoinPath(StateDirectory(HomeDirectory()), kHandoverSocket), SOCK_DGRAM)) {
   if (!socket_) throw UserError("the daemon stopped during the launch; try again");
   message_.set_ticket(spec.ticket());
 }
@@ -62,7 +62,7 @@ void Handover::Send() {
   std::vector<int> numbers;
   numbers.reserve(descriptors_.size());
   for (const UniqueFd& descriptor : descriptors_) numbers.push_back(descriptor.get());
-  SendParcel(socket_.get(), message_.SerializeAsString(), numbers);
+  SendWithDescriptors(socket_.get(), message_.SerializeAsString(), numbers);
   descriptors_.clear();
   socket_.reset();
 }

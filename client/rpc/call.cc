@@ -5,9 +5,12 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstring>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -22,6 +25,15 @@ constexpr size_t kPrefixBytes = 5;  // A compression flag and a big-endian lengt
 constexpr int32_t kWindowBytes = 1 << 30;
 constexpr std::string_view kUnavailable = "14";
 constexpr std::string_view kUnimplemented = "12";
+
+// Making one of these twice does no harm. The bound is for a call that is itself what kills.
+constexpr std::array kRepeatable = {"/Evaluate", "/Explain", "/Launch", "/Narrow"};
+constexpr int kMaxAttempts = 5;
+
+class HungUp : public DaemonUnreachable {
+ public:
+  HungUp() : DaemonUnreachable("the agentjail daemon closed the connection before it answered") {}
+};
 
 struct Exchange {
   std::string_view unsent;
@@ -115,10 +127,6 @@ void AwaitSocket(int socket, short events, Clock::time_point deadline) {
   }
 }
 
-[[noreturn]] void ThrowHungUp() {
-  throw DaemonUnreachable("the agentjail daemon closed the connection before it answered");
-}
-
 // One write for all that is pending: each would wake the daemon.
 void Flush(nghttp2_session* session, int socket, Clock::time_point deadline) {
   std::string pending;
@@ -133,7 +141,7 @@ void Flush(nghttp2_session* session, int socket, Clock::time_point deadline) {
     } else if (errno == EAGAIN) {
       AwaitSocket(socket, POLLOUT, deadline);
     } else if (errno != EINTR) {
-      ThrowHungUp();
+      throw HungUp();
     }
   }
 }
@@ -143,16 +151,12 @@ void Receive(nghttp2_session* session, int socket, Clock::time_point deadline) {
   uint8_t buffer[16384];
   const ssize_t size = recv(socket, buffer, sizeof buffer, 0);
   if (size == -1 && errno == EINTR) return;
-  if (size <= 0 || nghttp2_session_mem_recv(session, buffer, size) < 0) ThrowHungUp();
+  if (size <= 0 || nghttp2_session_mem_recv(session, buffer, size) < 0) throw HungUp();
 }
 
-}  // namespace
-
-void CallDaemon(const DaemonConnection& connection, std::string_view method,
-                const google::protobuf::MessageLite& request, google::protobuf::MessageLite& reply,
-                std::chrono::milliseconds timeout, const std::function<void()>& meanwhile) {
-  const auto deadline = Clock::now() + timeout;
-  const std::string framed = FrameMessage(request);
+void CallOnce(int socket, const std::string& token, std::string_view method,
+              std::string_view framed, google::protobuf::MessageLite& reply,
+              Clock::time_point deadline, std::function<void()>& meanwhile) {
   Exchange exchange{.unsent = framed};
   const Session session = OpenSession(exchange);
 
@@ -163,19 +167,18 @@ void CallDaemon(const DaemonConnection& connection, std::string_view method,
                          Header("content-type", "application/grpc"),
                          Header("te", "trailers"),
                          Header(kVersionHeader, Version())};
-  if (!connection.token.empty()) headers.push_back(Header(kTokenHeader, connection.token));
+  if (!token.empty()) headers.push_back(Header(kTokenHeader, token));
   const nghttp2_data_provider body{.read_callback = ProvideBody};
   nghttp2_submit_request(session.get(), nullptr, headers.data(), headers.size(), &body, nullptr);
 
-  const int socket = connection.socket.get();
   Flush(session.get(), socket, deadline);
-  if (meanwhile) meanwhile();
+  if (meanwhile) std::exchange(meanwhile, nullptr)();
   while (!exchange.closed && exchange.status.empty()) {
     Receive(session.get(), socket, deadline);
     if (!exchange.unsent.empty() && exchange.status.empty()) Flush(session.get(), socket, deadline);
   }
 
-  if (exchange.status.empty() || exchange.status == kUnavailable) ThrowHungUp();
+  if (exchange.status.empty() || exchange.status == kUnavailable) throw HungUp();
   if (exchange.status == kUnimplemented) {
     throw UserError(
         "the running daemon is older than this program; run `agentjailctl daemon restart`");
@@ -185,6 +188,30 @@ void CallDaemon(const DaemonConnection& connection, std::string_view method,
       !reply.ParseFromArray(exchange.body.data() + kPrefixBytes,
                             static_cast<int>(exchange.body.size() - kPrefixBytes))) {
     throw DaemonUnreachable("the agentjail daemon's answer cannot be read");
+  }
+}
+
+}  // namespace
+
+void CallDaemon(const DaemonConnection& connection, std::string_view method,
+                const google::protobuf::MessageLite& request, google::protobuf::MessageLite& reply,
+                std::chrono::milliseconds timeout, const std::function<void()>& meanwhile) {
+  const auto deadline = Clock::now() + timeout;
+  const std::string framed = FrameMessage(request);
+  const bool repeatable =
+      connection.reconnect &&
+      std::ranges::any_of(kRepeatable, [&](const char* name) { return method.ends_with(name); });
+  std::function<void()> pending = meanwhile;
+  UniqueFd again;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      const int socket = again ? again.get() : connection.socket.get();
+      return CallOnce(socket, connection.token, method, framed, reply, deadline, pending);
+    } catch (const HungUp&) {
+      if (!repeatable || attempt == kMaxAttempts) throw;
+      again = connection.reconnect();  // The keeper's queue holds it for the next process.
+      if (!again) throw;
+    }
   }
 }
 

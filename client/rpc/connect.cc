@@ -15,6 +15,7 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "base/unix_socket.h"
+#include "client/rpc/upgrade.h"
 #include "proto/launch.pb.h"
 
 namespace agentjail {
@@ -32,6 +33,9 @@ DaemonConnection TryControl(const std::string& state) {
   const auto token = ReadFile(JoinPath(state, kControlToken), 1024);
   if (!token) return {};  // The daemon is on its way out.
   connection.token = Trim(*token);
+  connection.reconnect = [state] {
+    return ConnectUnix(JoinPath(state, kControlSocket), SOCK_STREAM);
+  };
   return connection;
 }
 
@@ -79,6 +83,7 @@ DaemonConnection ConnectToRunningControl() { return TryControl(StateDirectory(Ho
 DaemonConnection ConnectToControl() {
   const std::string home = HomeDirectory();
   const std::string state = StateDirectory(home);
+  HandOverIfOutdated(state);
   if (DaemonConnection connection = TryControl(state); connection.socket) return connection;
   if (InsideSandbox()) {
     throw UserError(
@@ -96,7 +101,8 @@ DaemonConnection ConnectToControl() {
 }
 
 DaemonConnection ConnectToAgentSocket(const std::string& path) {
-  DaemonConnection connection{.socket = ConnectUnix(path, SOCK_STREAM)};
+  const auto connect = [path] { return ConnectUnix(path, SOCK_STREAM); };
+  DaemonConnection connection{.socket = connect(), .reconnect = connect};
   if (!connection.socket) throw DaemonUnreachable("no agentjail daemon listens on " + path);
   return connection;
 }

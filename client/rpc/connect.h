@@ -10,8 +10,8 @@ namespace v1 {
 class Context;
 }
 
-// Connects to the control socket, starting the daemon if none runs. Throws UserError if the
-// state directory is unusable or the daemon cannot start.
+// Connects to the control socket, starting the daemon if none runs or it is out of date. Throws
+// UserError if the state directory is unusable or the daemon cannot start.
 DaemonConnection ConnectToControl();
 
 // The same, but the socket is empty if no daemon runs.

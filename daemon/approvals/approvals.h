@@ -12,6 +12,7 @@
 
 #include "base/unique_fd.h"
 #include "daemon/approvals/request.h"
+#include "daemon/approvals/session_grants.h"
 #include "daemon/approvals/store.h"
 #include "daemon/host/event_loop.h"
 
@@ -60,6 +61,9 @@ class Approvals {
   void Withdraw(const Ticket& ticket);
   void EndSession(const std::string& session);
 
+  // The daemon is ending: withdraws all that waits, and takes no more.
+  void Close();
+
   v1::ApprovalList Waiting() const;
   v1::ApprovalList Remembered() const;
 
@@ -73,6 +77,7 @@ class Approvals {
   };
   using Queue = std::vector<std::shared_ptr<Ticket>>;
 
+  Session& SessionOf(const std::string& id);
   bool IsCovered(Ticket& ticket);
   void RequireRoom(const Ticket& ticket);
   void Grant(const Ticket& ticket, const v1::ApprovalAnswer& answer);
@@ -85,6 +90,8 @@ class Approvals {
   AuditSink& audit_;
   mutable std::mutex mutex_;
   ApprovalStore store_;
+  SessionGrants session_grants_;
+  bool closed_ = false;
   Queue waiting_;
   std::map<std::string, Session> sessions_;
   UniqueFd timer_;

@@ -4,6 +4,7 @@ daemon_sources += files(
   'display.cc',
   'notifier.cc',
   'service.cc',
+  'session_grants.cc',
   'store.cc',
   'tool_asks.cc',
 )

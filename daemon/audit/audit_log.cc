@@ -41,13 +41,16 @@ StoredRow RowAboutTheLog(const char* rule, std::string subject, std::string reas
 
 }  // namespace
 
-AuditLog::AuditLog(std::string path) : path_(std::move(path)) {
+AuditLog::AuditLog(std::string path, UniqueFd spool)
+    : path_(std::move(path)), spool_(std::move(spool)) {
   try {
-    Writer();
+    Write([](AuditWriter&) {});
   } catch (const DatabaseError& error) {
-    if (error.corrupt()) SetAside(error.what());
-    // A lock or a full disk passes; until then each Record fails and says so.
-    if (!error.corrupt() && error.code() != SQLITE_BUSY && error.code() != SQLITE_FULL) throw;
+    if (!error.passing()) throw;
+  }
+  for (QueuedRow& row : spool_.Recover()) {
+    queued_bytes_ += SizeOf(row.event);
+    queue_.push_back(std::move(row));
   }
   thread_ = std::thread([this] { Run(); });
 }
@@ -72,6 +75,7 @@ AuditWriter& AuditLog::Writer() {
 
 void AuditLog::SetAside(const std::string& cause) {
   writer_.reset();
+  ++files_set_aside_;
   const std::string aside = path_ + kSetAsideSuffix + std::to_string(AuditTimeNow());
   for (const char* suffix : {"-wal", "-shm", ""}) {
     if (rename((path_ + suffix).c_str(), (aside + suffix).c_str()) == -1 && errno != ENOENT) {
@@ -82,21 +86,55 @@ void AuditLog::SetAside(const std::string& cause) {
   Writer().Append({&first, 1});
 }
 
-void AuditLog::Append(std::vector<StoredRow>& rows) {
+void AuditLog::Write(const std::function<void(AuditWriter&)>& write) try {
+  const auto began = std::chrono::steady_clock::now();
+  const std::lock_guard lock(writer_mutex_);
+  // Callers that queued behind one wait for a lock share its outcome, or the last would wait long.
+  if (locked_ && locked_at_ > began) throw DatabaseError(*locked_);
   try {
-    const std::lock_guard lock(writer_mutex_);
-    try {
-      Writer().Append(rows);
-    } catch (const DatabaseError& error) {
-      if (!error.corrupt()) throw;
-      SetAside(error.what());
-      Writer().Append(rows);
+    write(Writer());
+  } catch (const DatabaseError& error) {
+    if (error.code() == SQLITE_BUSY) {
+      locked_ = std::make_unique<DatabaseError>(error);
+      locked_at_ = std::chrono::steady_clock::now();
     }
-  } catch (const std::exception& error) {
-    const std::lock_guard lock(mutex_);
-    failure_ = error.what();
-    throw;
+    if (!error.corrupt()) throw;
+    SetAside(error.what());
+    write(Writer());
   }
+} catch (const std::exception& error) {
+  const std::lock_guard lock(mutex_);
+  failure_ = error.what();
+  throw;
+}
+
+void AuditLog::Inspect(const std::function<void(Database&)>& read) {
+  size_t batches = 0;
+  {
+    const std::lock_guard lock(mutex_);
+    batches = queue_.size() + 1;  // Rows that arrive meanwhile must not keep a reader waiting.
+  }
+  while (batches-- > 0 && Drain()) {
+  }
+  int seen_aside = 0;
+  try {
+    std::unique_lock lock(writer_mutex_);
+    seen_aside = files_set_aside_;
+    Writer();
+    Database database(path_);
+    lock.unlock();
+    read(database);
+  } catch (const DatabaseError& error) {
+    if (!error.corrupt()) throw;
+    const std::lock_guard lock(writer_mutex_);
+    if (seen_aside == files_set_aside_) SetAside(error.what());
+    throw UserError(std::string(error.what()) + "; it was set aside, and a new log has begun");
+  }
+}
+
+void AuditLog::Append(std::vector<StoredRow>& rows) {
+  if (rows.empty()) return;
+  Write([&](AuditWriter& writer) { writer.Append(rows); });
   const std::lock_guard lock(mutex_);
   failure_.clear();
   ++appends_;
@@ -118,22 +156,38 @@ void AuditLog::Record(AuditEvent event) {
 }
 
 void AuditLog::RecordSoon(AuditEvent event) {
+  QueuedRow row{std::move(event), AuditTimeNow()};
+  const std::string encoded = AuditSpool::Encode(row);
   const std::lock_guard lock(mutex_);
-  if (queued_bytes_ + SizeOf(event) > kMaxQueuedBytes) DropBodies(event, "the log fell behind");
+  if (queued_bytes_ + SizeOf(row.event) > kMaxQueuedBytes) {
+    DropBodies(row.event, "the log fell behind");
+  }
   if (queue_.size() >= kMaxQueuedRows || queued_bytes_ > kMaxQueuedBytes + kBatchBytes) {
     ++dropped_;
     return;
   }
-  queued_bytes_ += SizeOf(event);
-  queue_.push_back({std::move(event), AuditTimeNow()});
+  spool_.Add(encoded);
+  queued_bytes_ += SizeOf(row.event);
+  queue_.push_back(std::move(row));
   work_.notify_one();
+}
+
+std::vector<StoredRow> AuditLog::Unwritten(const std::vector<QueuedRow>& batch) {
+  std::vector<StoredRow> rows;
+  for (const QueuedRow& queued : batch) {
+    StoredRow row = ToStoredRow(queued.event, queued.time);
+    bool written = false;
+    if (queued.recovered) Write([&](AuditWriter& writer) { written = writer.Has(row); });
+    if (!written) rows.push_back(std::move(row));
+  }
+  return rows;
 }
 
 // Writes one batch, and returns whether it did. What cannot be written goes back on the queue.
 bool AuditLog::Drain() {
   const std::lock_guard draining(drain_mutex_);
   std::unique_lock lock(mutex_);
-  std::vector<Queued> batch;
+  std::vector<QueuedRow> batch;
   size_t bytes = 0;
   for (; !queue_.empty() && batch.size() < kBatchRows && bytes < kBatchBytes; queue_.pop_front()) {
     bytes += SizeOf(queue_.front().event);
@@ -146,14 +200,14 @@ bool AuditLog::Drain() {
 
   bool locked = false;
   try {
-    std::vector<StoredRow> rows(batch.size());
-    std::ranges::transform(batch, rows.begin(),
-                           [](const Queued& row) { return ToStoredRow(row.event, row.time); });
+    std::vector<StoredRow> rows = Unwritten(batch);
     if (dropped > 0) {
       rows.push_back(RowAboutTheLog("audit/dropped", std::to_string(dropped) + " rows were dropped",
                                     "they came faster than they could be written"));
     }
     Append(rows);
+    const std::lock_guard written(mutex_);
+    if (queue_.empty()) spool_.Clear();
     return true;
   } catch (const std::exception& error) {
     const auto* from_database = dynamic_cast<const DatabaseError*>(&error);
@@ -169,34 +223,12 @@ bool AuditLog::Drain() {
   return false;
 }
 
-v1::AuditPage AuditLog::ReadOnce(const v1::AuditQuery& query) {
-  size_t batches = 0;
-  {
-    const std::lock_guard lock(mutex_);
-    batches = queue_.size() + 1;  // Rows that arrive meanwhile must not keep a reader waiting.
-  }
-  while (batches-- > 0 && Drain()) {
-  }
-  try {
-    {
-      const std::lock_guard lock(writer_mutex_);
-      Writer();
-    }
-    Database database(path_);
-    return ReadAuditPage(database, query);
-  } catch (const DatabaseError& error) {
-    if (!error.corrupt()) throw;
-    const std::lock_guard lock(writer_mutex_);
-    SetAside(error.what());
-    throw UserError(std::string(error.what()) + "; it was set aside, and a new log has begun");
-  }
-}
-
 v1::AuditPage AuditLog::Read(const v1::AuditQuery& query) {
   std::unique_lock lock(mutex_);
   const int64_t seen = appends_;
   lock.unlock();
-  v1::AuditPage page = ReadOnce(query);
+  v1::AuditPage page;
+  Inspect([&](Database& database) { page = ReadAuditPage(database, query); });
   if (!query.wait() || !page.rows().empty()) return page;
   lock.lock();
   appended_.wait_for(lock, 500ms, [&] { return appends_ != seen; });
@@ -204,11 +236,9 @@ v1::AuditPage AuditLog::Read(const v1::AuditQuery& query) {
 }
 
 v1::AuditVerification AuditLog::Verify() {
-  v1::AuditQuery newest;
-  newest.set_latest(1);
-  ReadOnce(newest);
-  Database database(path_);
-  return VerifyAuditChain(database);
+  v1::AuditVerification verification;
+  Inspect([&](Database& database) { verification = VerifyAuditChain(database); });
+  return verification;
 }
 
 std::vector<std::string> AuditLog::Problems() {
@@ -236,10 +266,9 @@ void AuditLog::SetRetention(RetentionSource source) {
 void AuditLog::Prune(const Retention& retention) {
   const int64_t oldest = AuditTimeNow() - std::chrono::microseconds(retention.max_age).count();
   while (true) {
-    {
-      const std::lock_guard lock(writer_mutex_);
-      if (Writer().PruneSome(oldest, retention.max_bytes) == 0) return;
-    }
+    int64_t pruned = 0;
+    Write([&](AuditWriter& writer) { pruned = writer.PruneSome(oldest, retention.max_bytes); });
+    if (pruned == 0) return;
     Drain();
     std::unique_lock lock(mutex_);  // The pause lets waiting hooks write.
     if (work_.wait_for(lock, 1ms, [this] { return stopping_; })) return;
@@ -252,8 +281,9 @@ void AuditLog::Maintain(std::unique_ptr<Database>& checkpointer) {
     const auto retention = retention_ ? retention_() : std::nullopt;
     lock.unlock();
     if (retention) Prune(*retention);
-    if (!checkpointer || checkpointer->FileHasMoved())
-      checkpointer = std::make_unique<Database>(path_);
+    if (!checkpointer || checkpointer->FileHasMoved()) {
+      Write([&](AuditWriter&) { checkpointer = std::make_unique<Database>(path_); });
+    }
     checkpointer->Execute("PRAGMA wal_checkpoint(PASSIVE)");
   } catch (const std::exception& error) {
     const std::lock_guard lock(mutex_);

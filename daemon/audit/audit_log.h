@@ -13,11 +13,13 @@
 #include <vector>
 
 #include "daemon/audit/audit_sink.h"
+#include "daemon/audit/audit_spool.h"
 
 namespace agentjail {
 
 class AuditWriter;
 class Database;
+class DatabaseError;
 struct StoredRow;
 
 namespace v1 {
@@ -37,8 +39,10 @@ class AuditLog : public AuditSink {
   // Returns nothing while the limits are unknown; then nothing is pruned.
   using RetentionSource = std::function<std::optional<Retention>()>;
 
-  // Sets a corrupt file aside and starts afresh. Throws on any other failure.
-  explicit AuditLog(std::string path);
+  // Sets a corrupt file aside and starts afresh. A lock or a full disk fails each Record until it
+  // passes; any other failure is thrown. Queued rows outlast this process in the memory file
+  // `spool`.
+  explicit AuditLog(std::string path, UniqueFd spool = {});
   ~AuditLog() override;
 
   void Record(AuditEvent event) override;
@@ -56,17 +60,16 @@ class AuditLog : public AuditSink {
   void Prune(const Retention& retention);
 
  private:
-  struct Queued {
-    AuditEvent event;
-    int64_t time = 0;
-  };
-
   // These two need `writer_mutex_`.
   AuditWriter& Writer();
   void SetAside(const std::string& cause);
 
+  // These two set a file aside that proves corrupt. Write then tries again, and Inspect throws.
+  void Write(const std::function<void(AuditWriter&)>& write);
+  void Inspect(const std::function<void(Database&)>& read);
+
   void Append(std::vector<StoredRow>& rows);
-  v1::AuditPage ReadOnce(const v1::AuditQuery& query);
+  std::vector<StoredRow> Unwritten(const std::vector<QueuedRow>& batch);
   bool Drain();
   void Maintain(std::unique_ptr<Database>& checkpointer);
   void Run();
@@ -75,15 +78,19 @@ class AuditLog : public AuditSink {
 
   std::mutex writer_mutex_;
   std::unique_ptr<AuditWriter> writer_;
+  int files_set_aside_ = 0;
+  std::unique_ptr<DatabaseError> locked_;            // The last failure on another program's lock,
+  std::chrono::steady_clock::time_point locked_at_;  // and when it came.
 
   std::mutex drain_mutex_;  // Held while queued rows are on their way to the file.
   std::mutex retention_mutex_;
   RetentionSource retention_;
 
-  std::mutex mutex_;  // Guards the rest; never held across I/O.
+  std::mutex mutex_;  // Guards the rest; never held while the disk is used.
   std::condition_variable work_;
   std::condition_variable appended_;
-  std::deque<Queued> queue_;
+  std::deque<QueuedRow> queue_;
+  AuditSpool spool_;
   size_t queued_bytes_ = 0;
   int64_t dropped_ = 0;
   int64_t appends_ = 0;

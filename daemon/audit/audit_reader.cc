@@ -10,6 +10,7 @@ namespace agentjail {
 namespace {
 
 constexpr int kPageRows = 1000;
+constexpr int64_t kMaxRecentRows = 20000;
 constexpr size_t kPageBytes = 1 << 20;
 constexpr char kSelectRows[] =
     "SELECT id, time, session, kind, verdict, rule, subject, reason, details, body_hash, hash"
@@ -21,10 +22,15 @@ class RowFilter {
  public:
   RowFilter(Database& database, const v1::AuditQuery& query) {
     if (query.id() != 0) Add("id = ?", query.id());
-    if (query.since() != 0) Add("time >= ?", query.since());
-    if (query.until() != 0) Add("time < ?", query.until());
+    // The plus keeps SQLite from the index of times, which would leave the rows to be sorted.
+    if (query.since() != 0) Add("+time >= ?", query.since());
+    if (query.until() != 0) Add("+time < ?", query.until());
     AddAnyOf("kind", query.kinds());
-    AddAnyOf("verdict", query.verdicts());
+    if (query.verdicts_size() == 1 && query.verdicts(0) == "deny") {
+      sql_ += " AND verdict = 'deny'";  // Spelt as in the partial indexes.
+    } else {
+      AddAnyOf("verdict", query.verdicts());
+    }
     if (!query.session().empty()) AddSession(database, query.session());
     if (!query.rule().empty()) Add("rule GLOB ?", query.rule());
     if (!query.tool().empty()) Add("lower(details ->> 'tool') = lower(?)", query.tool());
@@ -74,6 +80,16 @@ class RowFilter {
   std::vector<Parameter> parameters_;
 };
 
+// The ID before the first row from `since` on, or 0 if such rows are too many to be worth a search.
+// Times do not rise strictly with IDs: rows queue, and clocks are set back.
+int64_t IdBefore(Database& database, int64_t since, int64_t newest) {
+  Statement recent(database,
+                   "SELECT count(*), min(id) FROM (SELECT id FROM events WHERE time >= ? LIMIT ?)");
+  recent.Bind(since).Bind(kMaxRecentRows).Step();
+  if (recent.Integer(0) == 0) return newest;
+  return recent.Integer(0) < kMaxRecentRows ? recent.Integer(1) - 1 : 0;
+}
+
 StoredRow RowAt(const Statement& rows) {
   return {rows.Integer(0), rows.Integer(1), rows.Bytes(2), rows.Bytes(3), rows.Bytes(4),
           rows.Bytes(5),   rows.Bytes(6),   rows.Bytes(7), rows.Bytes(8), rows.Bytes(9)};
@@ -113,6 +129,7 @@ v1::AuditPage ReadAuditPage(Database& database, const v1::AuditQuery& query) {
       "SELECT max(ifnull((SELECT max(id) FROM events), 0), ifnull((SELECT id FROM pruned), 0))");
   // A reader that is ahead of the file was following one that has since been set aside.
   int64_t after = query.after_id() > newest ? 0 : query.after_id();
+  if (after == 0 && query.since() != 0) after = IdBefore(database, query.since(), newest);
   if (query.latest() > 0) {
     Statement before = filter.Prepare(database, "SELECT id FROM events", after,
                                       " ORDER BY id DESC LIMIT 1 OFFSET ?");

@@ -22,6 +22,10 @@ constexpr std::array kMigrations = {
        CREATE TABLE bodies (id INTEGER PRIMARY KEY, request BLOB NOT NULL, response BLOB NOT NULL);
        CREATE TABLE pruned (id INTEGER NOT NULL, hash BLOB NOT NULL);
        INSERT INTO pruned VALUES (0, x'');)",
+    // A partial index costs the usual row, which is allowed, nothing.
+    R"(CREATE INDEX events_by_time ON events (time);
+       CREATE INDEX denials ON events (verdict) WHERE verdict = 'deny';
+       CREATE INDEX denials_by_session ON events (session, verdict) WHERE verdict = 'deny';)",
 };
 
 constexpr int kPruneBatchRows = 500;
@@ -44,7 +48,13 @@ void CreatePrivateFile(const std::string& path) {
   // SQLite would make it readable by all. An existing file must not be opened: closing a
   // descriptor drops the locks that SQLite holds on it.
   const UniqueFd fresh(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!fresh && (errno == ENOSPC || errno == EDQUOT)) {
+    throw DatabaseError(SQLITE_FULL, path, "there is no room to create it");
+  }
   if (!fresh && errno != EEXIST) ThrowErrno("create", path);
+  if (!fresh) return;
+  // These belong to a file that somebody removed.
+  for (const char* suffix : {"-wal", "-shm"}) unlink((path + suffix).c_str());
 }
 
 Database OpenMigrated(const std::string& path) {
@@ -66,13 +76,23 @@ Database OpenMigrated(const std::string& path) {
 
 }  // namespace
 
-AuditWriter::AuditWriter(const std::string& path)
+AuditWriter::AuditWriter(const std::string& path) try
     : database_(OpenMigrated(path)),
       insert_event_(database_,
                     "INSERT INTO events (id, time, session, kind, verdict, rule, subject, reason,"
                     " details, body_hash, hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
       insert_bodies_(database_, "REPLACE INTO bodies (id, request, response) VALUES (?, ?, ?)") {
   ReadHead();
+} catch (const DatabaseError& error) {
+  // Our own statements fail so only on tables that are missing, or not ours.
+  if (error.code() == SQLITE_ERROR) {
+    throw DatabaseError(SQLITE_CORRUPT, path, "its tables are not those of an audit log");
+  }
+}
+
+bool AuditWriter::Has(const StoredRow& row) {
+  Statement same(database_, "SELECT 1 FROM events WHERE time = ? AND kind = ? AND subject = ?");
+  return same.Bind(row.time).Bind(row.kind).Bind(row.subject).Step();
 }
 
 void AuditWriter::ReadHead() {
@@ -123,7 +143,7 @@ int64_t AuditWriter::PruneSome(int64_t oldest_time, int64_t max_bytes) {
   int64_t last = 0;
   {
     Statement oldest(database_,
-                     "SELECT id, time, 100 + length(subject) + length(reason) + length(details) +"
+                     "SELECT id, time, 120 + length(subject) + length(reason) + length(details) +"
                      " ifnull(length(request) + length(response), 0)"
                      " FROM events LEFT JOIN bodies USING (id) ORDER BY id");
     for (int64_t bytes = 0; count < kPruneBatchRows && bytes < kPruneBatchBytes && oldest.Step();

@@ -18,6 +18,9 @@ class AuditWriter {
   // Numbers, chains and commits the rows: all or none.
   void Append(std::span<StoredRow> rows);
 
+  // Whether a row of that time, kind and subject is stored.
+  bool Has(const StoredRow& row);
+
   // Removes one batch of the oldest rows, if they are from before `oldest_time` or the file holds
   // more than `max_bytes`. Returns how many.
   int64_t PruneSome(int64_t oldest_time, int64_t max_bytes);

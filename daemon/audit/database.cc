@@ -1,5 +1,7 @@
 #include "daemon/audit/database.h"
 
+#include <sys/stat.h>
+
 namespace agentjail {
 namespace {
 
@@ -13,12 +15,21 @@ std::string RemedyFor(int code) {
   return "";
 }
 
+off_t BytesIn(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? status.st_size : -1;
+}
+
 }  // namespace
 
 DatabaseError::DatabaseError(int code, const std::string& path, const std::string& message)
     : std::runtime_error("audit log " + path + ": " + message + RemedyFor(code)), code_(code) {}
 
 Database::Database(std::string path) : path_(std::move(path)) {
+  // SQLite would take it for a new one, and delete the rows in its write-ahead log.
+  if (BytesIn(path_) == 0 && BytesIn(path_ + "-wal") > 0) {
+    throw DatabaseError(SQLITE_CORRUPT, path_, "the file was emptied");
+  }
   sqlite3* handle = nullptr;
   const int code =
       sqlite3_open_v2(path_.c_str(), &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);

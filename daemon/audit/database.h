@@ -14,6 +14,10 @@ class DatabaseError : public std::runtime_error {
  public:
   DatabaseError(int code, const std::string& path, const std::string& message);
   bool corrupt() const { return code_ == SQLITE_CORRUPT || code_ == SQLITE_NOTADB; }
+  // A lock or a full disk.
+  bool passing() const {
+    return code_ == SQLITE_BUSY || code_ == SQLITE_FULL || code_ == SQLITE_IOERR;
+  }
   int code() const { return code_; }
 
  private:

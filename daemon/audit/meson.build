@@ -1,6 +1,7 @@
 daemon_sources += files(
   'audit_log.cc',
   'audit_reader.cc',
+  'audit_spool.cc',
   'audit_writer.cc',
   'database.cc',
   'digest.cc',

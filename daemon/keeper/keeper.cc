@@ -6,10 +6,13 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <atomic>
 #include <chrono>
-#include <map>
+#include <csignal>
 #include <thread>
 
+#include "base/daemon_identity.h"
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
@@ -17,6 +20,7 @@
 #include "base/text.h"
 #include "base/unix_socket.h"
 #include "daemon/host/processes.h"
+#include "daemon/keeper/own_process.h"
 #include "daemon/keeper/protocol.h"
 
 namespace agentjail {
@@ -24,32 +28,95 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr int kMaxFailedStarts = 5;
+// Each round tries every program that might serve.
+constexpr int kMaxFailedRounds = 5;
+
+// A process that is killed as it starts is not at fault, unless that is all that ever happens.
+constexpr int kMaxKilledStarts = 500;
+
+std::atomic<pid_t> serving_process = 0;
+std::atomic<bool> told_to_stop = false;
+
+void PassOnStopSignals() {
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGHUP, SIG_IGN);
+  for (const int number : {SIGTERM, SIGINT}) {
+    signal(number, [](int) {
+      told_to_stop = true;
+      if (const pid_t server = serving_process; server > 0) kill(server, SIGTERM);
+    });
+  }
+}
 
 class Keeper {
  public:
-  explicit Keeper(std::string state) : state_(std::move(state)) {
-    TakeLock();
-    // Before the sockets: a client that connects reads the token next.
-    WriteFileAtomically(InState(kControlToken), ToHex(RandomBytes(32)) + "\n");
-    handover_ = Listen(kHandoverSocket, SOCK_SEQPACKET);
-    control_ = Listen(kControlSocket, SOCK_STREAM);
-  }
+  explicit Keeper(std::string state) : state_(std::move(state)) {}
   Keeper(const Keeper&) = delete;
   ~Keeper() { StopListening(); }
 
-  int Run() {
-    for (int failed_starts = 0; failed_starts < kMaxFailedStarts;) {
-      const bool served = ServeOnce();
-      if (!control_ || !HoldsLock()) return 0;
-      if (!ever_served_) break;
-      failed_starts = served ? 0 : failed_starts + 1;
-      std::this_thread::sleep_for(milliseconds(200) * failed_starts);
-    }
-    return 1;
+  int StartAfresh() {
+    TakeLock();
+    for (const char* name : {kRunningDaemonFile, kNextDaemonFile}) unlink(InState(name).c_str());
+    // Before the sockets: a client that connects reads the token next.
+    WriteFileAtomically(InState(kControlToken), ToHex(RandomBytes(32)) + "\n");
+    handover_ = Listen(kHandoverSocket, SOCK_DGRAM);
+    control_ = Listen(kControlSocket, SOCK_STREAM);
+    return Run();
+  }
+
+  int Adopt() {
+    control_ = Inherit(kControlListenerFd);
+    handover_ = Inherit(kHandoverSocketFd);
+    lock_ = Inherit(kDaemonLockFd);
+    ever_served_ = true;
+    Follow(getppid(), Inherit(kKeeperLinkFd));
+    return Run();
   }
 
  private:
+  struct Life {
+    bool served = false;
+    int signal = 0;  // That ended it.
+  };
+
+  int Run() {
+    size_t failures = 0;
+    for (int killed_starts = 0; control_ && HoldsLock() && !told_to_stop;) {
+      const std::vector<std::string> programs = Candidates();
+      const auto began = std::chrono::steady_clock::now();
+      const Life life = Start(programs[failures % programs.size()]);
+      if (life.served) {
+        failures = killed_starts = 0;
+        // One that crashes as soon as it serves must not take a whole core.
+        if (life.signal != 0 && life.signal != SIGKILL) {
+          std::this_thread::sleep_until(began + milliseconds(300));
+        }
+      } else if (told_to_stop || (life.signal == SIGKILL && ++killed_starts < kMaxKilledStarts)) {
+        continue;
+      } else if (!ever_served_ || ++failures >= kMaxFailedRounds * programs.size()) {
+        return 1;
+      } else if (failures % programs.size() == 0) {
+        std::this_thread::sleep_for(milliseconds(200) * (failures / programs.size()));
+      }
+    }
+    return 0;
+  }
+
+  // By path first, so that a restart takes up a newly installed version. If that one cannot start,
+  // the file that served last still can.
+  std::vector<std::string> Candidates() const {
+    std::vector<std::string> programs = {program_};
+    try {
+      const auto text = ReadFile(InState(kNextDaemonFile), kMaxDaemonIdentityBytes);
+      const auto next = DaemonIdentity::Parse(text.value_or(""));
+      if (next && next->program != program_) programs.insert(programs.begin(), next->program);
+    } catch (const std::exception& error) {
+      PrintDiagnostic("agentjail-daemon", error.what());
+    }
+    if (last_served_) programs.push_back(PathToRun(last_served_.get()));
+    return programs;
+  }
+
   std::string InState(std::string_view name) const { return JoinPath(state_, name); }
 
   // A predecessor that is on its way out has closed its socket, and soon lets go.
@@ -80,71 +147,90 @@ class Keeper {
 
   void StopListening() {
     if (control_ && HoldsLock()) {
-      for (const char* name : {kControlSocket, kHandoverSocket, kControlToken}) {
+      for (const char* name :
+           {kControlSocket, kHandoverSocket, kControlToken, kRunningDaemonFile, kNextDaemonFile}) {
         unlink(InState(name).c_str());
       }
     }
     control_.reset();
     handover_.reset();
+    kept_.clear();
   }
 
-  void SendKept(int link) const {
-    for (const auto& [id, descriptors] : kept_) {
-      std::vector<int> numbers;
-      numbers.reserve(descriptors.size());
-      for (const UniqueFd& descriptor : descriptors) numbers.push_back(descriptor.get());
-      SendParcel(link, std::string(kKeepPacket) + id, numbers);
-    }
-    SendParcel(link, kEndPacket);
-  }
-
-  // Returns whether the process got as far as serving.
-  bool ServeOnce() {
-    int ends[2];
-    Check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), "socketpair");
-    const UniqueFd link(ends[0]);
-    UniqueFd their_end(ends[1]);
-    // By its path, so that a restart takes up a newly installed version.
-    const pid_t server =
-        Spawn({program_, kServeFlag}, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, control_.get(),
-                                       handover_.get(), their_end.get()});
-    their_end.reset();
-    bool served = false;
+  Life Start(const std::string& program) {
+    auto [link, their_end] = MakeSocketPair(kPacketSocket);
+    pid_t server = 0;
     try {
-      SendKept(link.get());
-    } catch (const std::system_error&) {
-      // It died already; the wait below sees to that.
+      server =
+          Spawn({program, kServeFlag}, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, control_.get(),
+                                        handover_.get(), their_end.get(), lock_.get()});
+      their_end.reset();
+      SendKept(link.get(), kept_);
+      SendParcel(link.get(), kEndPacket);
+    } catch (const std::system_error& error) {
+      if (server == 0) {
+        PrintDiagnostic("agentjail-daemon", error.what());
+        return {};
+      }
+      shutdown(link.get(),
+               SHUT_WR);  // It has died, most likely. If not, it must not wait for more.
     }
+    const bool installed = !last_served_ || program != PathToRun(last_served_.get());
+    const Life life = Follow(server, std::move(link));
+    if (life.served && installed) program_ = program;
+    return life;
+  }
+
+  // Does as the serving process says, until it has ended.
+  Life Follow(pid_t server, UniqueFd link) {
+    serving_process = server;
+    if (told_to_stop) kill(server, SIGTERM);
+    Life life;
     while (std::optional<Parcel> parcel = ReceiveParcel(link.get())) {
       const std::string& packet = parcel->data;
-      if (packet.starts_with(kKeepPacket)) kept_[packet.substr(1)] = std::move(parcel->descriptors);
+      std::vector<UniqueFd>& descriptors = parcel->descriptors;
+      if (packet.starts_with(kKeepPacket)) kept_[packet.substr(1)] = std::move(descriptors);
       if (packet.starts_with(kDropPacket)) kept_.erase(packet.substr(1));
-      if (packet == kStopPacket) StopListening();
       if (packet == kReadyPacket) {
-        served = ever_served_ = true;
-        if (!parcel->descriptors.empty()) dup2(parcel->descriptors[0].get(), STDERR_FILENO);
+        life.served = ever_served_ = true;
+        if (!descriptors.empty()) dup2(descriptors[0].get(), STDERR_FILENO);
+        if (descriptors.size() > 1) last_served_ = std::move(descriptors[1]);
+      }
+      if (packet == kStopPacket) {
+        StopListening();
+        break;
       }
     }
-    int status = 0;
-    waitpid(server, &status, 0);
-    if (WIFSIGNALED(status)) {
+    link.reset();
+    serving_process = 0;
+    if (int status = 0; waitpid(server, &status, 0) > 0 && WIFSIGNALED(status)) {
+      life.signal = WTERMSIG(status);
       PrintDiagnostic("agentjail-daemon",
-                      "the serving process died of signal " + std::to_string(WTERMSIG(status)));
+                      "the serving process died of signal " + std::to_string(life.signal));
     }
-    return served;
+    return life;
   }
 
   const std::string state_;
-  const std::string program_ = JoinPath(ProgramDirectory(), "agentjail-daemon");
+  std::string program_ = JoinPath(ProgramDirectory(), "agentjail-daemon");
+  UniqueFd last_served_;
   UniqueFd lock_;
   UniqueFd control_;
   UniqueFd handover_;
   bool ever_served_ = false;
-  std::map<std::string, std::vector<UniqueFd>> kept_;
+  KeptDescriptors kept_;
 };
 
 }  // namespace
 
-int RunKeeper(const std::string& state_directory) { return Keeper(state_directory).Run(); }
+int RunKeeper(const std::string& state_directory) {
+  PassOnStopSignals();
+  return Keeper(state_directory).StartAfresh();
+}
+
+int AdoptServer(const std::string& state_directory) {
+  PassOnStopSignals();
+  return Keeper(state_directory).Adopt();
+}
 
 }  // namespace agentjail

@@ -9,4 +9,7 @@ namespace agentjail {
 // Standard error is closed once the daemon serves. Returns when the daemon is stopped.
 int RunKeeper(const std::string& state_directory);
 
+// The same, for a serving process that is this one's parent and has lost its keeper.
+int AdoptServer(const std::string& state_directory);
+
 }  // namespace agentjail

@@ -1,4 +1,6 @@
 daemon_sources += files(
   'keeper.cc',
   'keeper_link.cc',
+  'protocol.cc',
+  platform / 'own_process.cc',
 )

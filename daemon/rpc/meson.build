@@ -1,4 +1,9 @@
 daemon_sources += files(
+  'agent_doors.cc',
   'agent_service.cc',
+  'grpc_session.cc',
+  'idle_timer.cc',
   'server.cc',
+  'throttle.cc',
+  'workers.cc',
 )

@@ -8,22 +8,30 @@
 #include <grpcpp/server_posix.h>
 #include <openssl/crypto.h>
 #include <spdlog/spdlog.h>
-#include <sys/socket.h>
 
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <unordered_map>
+#include <utility>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/state.h"
+#include "base/system.h"
+#include "daemon/approvals/approvals.h"
 #include "daemon/approvals/service.h"
+#include "daemon/keeper/own_process.h"
+#include "daemon/rpc/agent_service.h"
+#include "daemon/rpc/idle_timer.h"
 #include "daemon/rpc/services.h"
+#include "daemon/sandbox/sandboxes.h"
 #include "daemon/web/service.h"
 
 namespace agentjail {
 namespace {
 
-constexpr int kMaxRequestBytes = 16 << 20;
+constexpr std::chrono::seconds kIdleAfter(1);
 
 // The message travels in a header, and clients refuse long ones.
 constexpr size_t kMaxErrorBytes = 2000;
@@ -54,17 +62,17 @@ class RpcServer::State : public Gate {
     // Debian's Abseil looks for deadlocks at every lock, which takes a tenth of a call.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     control_ = MakeControlService(daemon, *this);
-    agent_ = MakeAgentService(daemon, *this);
     approvals_ = MakeApprovalService(daemon.approvals, *this);
     ui_ = MakeUiService(daemon, *this);
     grpc::ServerBuilder builder;
     builder.RegisterService(ui_.get());
     builder.RegisterService(approvals_.get());
-    builder.RegisterService(control_.get()).RegisterService(agent_.get());
+    builder.RegisterService(control_.get());
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     // With spare pollers no call waits for a thread to be made.
     builder.SetSyncServerOption(grpc::ServerBuilder::MIN_POLLERS, 1);
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 4);
+    builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC, 24 * 3600 * 1000);
     // Each connection carries one call, so what tunes a long one is only cost.
     builder.AddChannelArgument(GRPC_ARG_MINIMAL_STACK, 1);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -72,23 +80,39 @@ class RpcServer::State : public Gate {
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 64);
     server_ = builder.BuildAndStart();
     if (!server_) throw std::runtime_error("the gRPC server did not start");
-  }
-
-  EventLoop::Watch Accept(UniqueFd listener, std::string sandbox) {
-    Check(fcntl(listener.get(), F_SETFL, O_NONBLOCK), "configure a listener");
-    return loop_.WhenReadable(std::move(listener), [this, sandbox = std::move(sandbox)](int fd) {
-      AcceptOne(fd, sandbox);
+    queue_ = &daemon.approvals;
+    agents_.emplace(MakeAgentService(daemon), Throttle::Limits());
+    idle_ = std::make_shared<IdleTimer>(kIdleAfter, [&daemon] {
+      if (daemon.sandboxes.List().empty()) ReturnFreeMemory();
     });
+    weak_idle_ = idle_;
   }
 
+  EventLoop::Watch ServeControl(UniqueFd listener) {
+    Check(fcntl(listener.get(), F_SETFL, O_NONBLOCK), "configure a listener");
+    return loop_.WhenReadable(std::move(listener), [this](int fd) { AcceptOne(fd); });
+  }
+
+  EventLoop::Watch ServeAgent(UniqueFd listener, std::string sandbox) {
+    return {this, [door = agents_.value().Open(std::move(listener), std::move(sandbox)),
+                   idle = weak_idle_](void*) {
+              if (const auto timer = idle.lock()) timer->Touch();
+            }};
+  }
+
+  // Sandboxes are served until the slowest control call is over, and their own calls are then cut
+  // off: the hook asks the next process.
   void Stop() {
     loop_.Stop();
-    if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(2));
+    if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
     server_.reset();
     control_.reset();
-    agent_.reset();
     approvals_.reset();
     ui_.reset();
+    if (agents_) agents_->Close();
+    if (queue_ != nullptr) std::exchange(queue_, nullptr)->Close();
+    if (agents_) agents_->Stop();
+    idle_.reset();
   }
 
   grpc::Status FromOutside(grpc::ServerContext& context, const Handler& handler) override {
@@ -97,33 +121,26 @@ class RpcServer::State : public Gate {
     const bool has_token = given != context.client_metadata().end() &&
                            given->second.size() == token_.size() &&
                            CRYPTO_memcmp(given->second.data(), token_.data(), token_.size()) == 0;
-    if (caller.sandbox.empty() && has_token) return RunHandler(handler, caller);
+    idle_->Touch();
+    if (has_token) return RunHandler(handler, caller);
     return Failure(grpc::StatusCode::PERMISSION_DENIED,
                    "this call needs the control socket and the content of control.token");
   }
 
-  grpc::Status FromSandbox(grpc::ServerContext& context, const Handler& handler) override {
-    const Caller caller = CallerOf(context);
-    if (!caller.sandbox.empty()) return RunHandler(handler, caller);
-    return Failure(grpc::StatusCode::PERMISSION_DENIED, "this call needs a sandbox's own socket");
-  }
-
  private:
-  void AcceptOne(int listener, const std::string& sandbox) {
-    UniqueFd connection(accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  void AcceptOne(int listener) {
+    UniqueFd connection = AcceptConnection(listener, Blocking::kNo);
     if (!connection) {
       // The connection stays queued, and would be offered again at once.
       if (errno == EMFILE || errno == ENFILE)
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
       return;
     }
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    Check(getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size), "identify a caller");
+    const pid_t peer = PeerProcess(connection.get());
     {
       // gRPC keeps the descriptor open until its calls end, so its number names one connection.
       const std::lock_guard lock(mutex_);
-      callers_["fd:" + std::to_string(connection.get())] = {peer.pid, sandbox};
+      callers_["fd:" + std::to_string(connection.get())] = {peer};
     }
     grpc::AddInsecureChannelFromFd(server_.get(), connection.release());
   }
@@ -139,11 +156,14 @@ class RpcServer::State : public Gate {
   std::mutex mutex_;
   std::unordered_map<std::string, Caller> callers_;
   std::unique_ptr<grpc::Service> control_;
-  std::unique_ptr<grpc::Service> agent_;
   std::unique_ptr<grpc::Service> approvals_;
   std::unique_ptr<grpc::Service> ui_;
   std::unique_ptr<grpc::Server> server_;
   EventLoop loop_{"accept"};
+  Approvals* queue_ = nullptr;
+  std::optional<AgentDoors> agents_;
+  std::shared_ptr<IdleTimer> idle_;
+  std::weak_ptr<IdleTimer> weak_idle_;  // For sandboxes, which may end during Stop and after it.
 };
 
 RpcServer::RpcServer(std::string token) : state_(std::make_unique<State>(std::move(token))) {}
@@ -151,8 +171,12 @@ RpcServer::~RpcServer() { Stop(); }
 
 void RpcServer::Start(Daemon& daemon) { state_->Start(daemon); }
 
-EventLoop::Watch RpcServer::Accept(UniqueFd listener, std::string sandbox) {
-  return state_->Accept(std::move(listener), std::move(sandbox));
+EventLoop::Watch RpcServer::ServeControl(UniqueFd listener) {
+  return state_->ServeControl(std::move(listener));
+}
+
+EventLoop::Watch RpcServer::ServeAgent(UniqueFd listener, std::string sandbox) {
+  return state_->ServeAgent(std::move(listener), std::move(sandbox));
 }
 
 void RpcServer::Stop() { state_->Stop(); }

@@ -9,8 +9,8 @@
 
 namespace agentjail {
 
-// One gRPC server for the control socket and every agent socket. grpc++ shows no peer credentials,
-// so connections are accepted here and handed to it.
+// Serves the control socket with grpc++, and the agent sockets with AgentDoors. grpc++ shows no
+// peer credentials, so connections are accepted here and handed to it.
 class RpcServer {
  public:
   explicit RpcServer(std::string token);
@@ -18,10 +18,11 @@ class RpcServer {
 
   void Start(Daemon& daemon);
 
-  // Serves `listener` for as long as the result is kept. `sandbox` is empty for the control socket.
-  [[nodiscard]] EventLoop::Watch Accept(UniqueFd listener, std::string sandbox);
+  // Each serves `listener` for as long as the result is kept.
+  [[nodiscard]] EventLoop::Watch ServeControl(UniqueFd listener);
+  [[nodiscard]] EventLoop::Watch ServeAgent(UniqueFd listener, std::string sandbox);
 
-  // Accepts no more, and gives the calls under way a moment to finish.
+  // Accepts no more, and gives the control calls under way a moment to finish.
   void Stop();
 
  private:

@@ -18,11 +18,10 @@ namespace agentjail {
 // The other end of a connection, as the daemon saw it when it accepted.
 struct Caller {
   pid_t pid = 0;
-  std::string sandbox;  // Empty on the control socket.
 };
 
-// The boundary of every RPC: checks who calls, runs the handler, and turns what it throws into a
-// status that carries the message.
+// The boundary of every control call: checks who calls, runs the handler, and turns what it throws
+// into a status that carries the message.
 class Gate {
  public:
   using Handler = std::function<void(const Caller&)>;
@@ -31,12 +30,8 @@ class Gate {
 
   // Needs the control socket and its token.
   virtual grpc::Status FromOutside(grpc::ServerContext& context, const Handler& handler) = 0;
-
-  // Needs a sandbox's own socket.
-  virtual grpc::Status FromSandbox(grpc::ServerContext& context, const Handler& handler) = 0;
 };
 
 std::unique_ptr<grpc::Service> MakeControlService(Daemon& daemon, Gate& gate);
-std::unique_ptr<grpc::Service> MakeAgentService(Daemon& daemon, Gate& gate);
 
 }  // namespace agentjail

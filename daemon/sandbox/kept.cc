@@ -1,5 +1,7 @@
 #include "daemon/sandbox/kept.h"
 
+#include <spdlog/spdlog.h>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "daemon/host/processes.h"
@@ -9,6 +11,10 @@ namespace agentjail {
 namespace {
 
 constexpr uint32_t kKeptVersion = 1;
+
+// Each is followed by a sandbox's ID.
+constexpr char kKeptRecord[] = "sandbox/";
+constexpr char kKeptHandover[] = "handover/";
 
 using std::chrono::microseconds;
 
@@ -58,6 +64,34 @@ FileRules ReadFiles(const v1::KeptSandbox& record) {
   return files;
 }
 
+std::string ReadMemoryFile(const UniqueFd& file) {
+  Check(lseek(file.get(), 0, SEEK_SET), "rewind a sandbox's record");
+  return ReadAll(file.get(), 256 << 20, "a sandbox's record");
+}
+
+KeptSandbox ReadOneKept(const KeeperLink& keeper, const std::string& name) {
+  std::vector<UniqueFd> descriptors = keeper.Copy(name);
+  v1::KeptSandbox record;
+  if (!record.ParseFromString(ReadMemoryFile(descriptors.at(0))) ||
+      record.version() > kKeptVersion) {
+    throw std::runtime_error("its record is from a later version");
+  }
+  auto sandbox = std::make_unique<Sandbox>();
+  sandbox->id = record.id();
+  sandbox->request = record.request();
+  sandbox->seed = record.seed();
+  sandbox->ticket = record.ticket();
+  sandbox->pid = record.pid();
+  sandbox->process = std::move(descriptors.at(1));
+  sandbox->started = std::chrono::system_clock::time_point(microseconds(record.started()));
+  if (std::vector<UniqueFd> handed = keeper.Copy(kKeptHandover + sandbox->id); !handed.empty()) {
+    std::string message = ReadMemoryFile(handed[0]);
+    handed.erase(handed.begin());
+    ApplyHandover({std::move(message), std::move(handed)}, *sandbox);
+  }
+  return {std::move(sandbox), {record.project(), record.unconfined(), ReadFiles(record)}};
+}
+
 }  // namespace
 
 void LeaveWithKeeper(KeeperLink& keeper, const Sandbox& sandbox) {
@@ -68,38 +102,51 @@ void LeaveWithKeeper(KeeperLink& keeper, const Sandbox& sandbox) {
   record.set_pid(sandbox.pid);
   record.set_started(duration_cast<microseconds>(sandbox.started.time_since_epoch()).count());
   record.set_seed(sandbox.seed);
+  record.set_ticket(sandbox.ticket);
   record.set_project(sandbox.spec->project);
   record.set_unconfined(sandbox.spec->tier == Tier::kNone);
   WriteFiles(sandbox.spec->files, record);
-
-  std::vector<int> descriptors = {-1, sandbox.process.get()};
-  for (const auto& [name, descriptor] : sandbox.descriptors) {
-    record.add_names(name);
-    descriptors.push_back(descriptor.get());
-  }
   const UniqueFd file = MemoryFile(record.SerializeAsString());
-  descriptors[0] = file.get();
-  keeper.Keep(sandbox.id, descriptors);
+  keeper.Keep(kKeptRecord + sandbox.id, {file.get(), sandbox.process.get()});
 }
 
-KeptSandbox ReadKept(std::vector<UniqueFd> descriptors) {
-  Check(lseek(descriptors.at(0).get(), 0, SEEK_SET), "rewind a sandbox's record");
-  v1::KeptSandbox record;
-  if (!record.ParseFromString(ReadAll(descriptors[0].get(), 256 << 20, "a sandbox's record")) ||
-      record.version() > kKeptVersion) {
-    throw std::runtime_error("a sandbox's record is from a later version");
+void LeaveHandoverWithKeeper(KeeperLink& keeper, const std::string& id, const Parcel& handover) {
+  const UniqueFd file = MemoryFile(handover.data);
+  std::vector<int> descriptors = {file.get()};
+  for (const UniqueFd& descriptor : handover.descriptors) descriptors.push_back(descriptor.get());
+  keeper.Keep(kKeptHandover + id, descriptors);
+}
+
+void TakeFromKeeper(KeeperLink& keeper, const std::string& id) {
+  // A record that is left alone by a crash is cleared up by the next process; a handover is not.
+  keeper.Drop(kKeptHandover + id);
+  keeper.Drop(kKeptRecord + id);
+}
+
+void ApplyHandover(Parcel handover, Sandbox& sandbox) {
+  v1::Handover message;
+  message.ParseFromString(handover.data);
+  sandbox.ticket.clear();
+  sandbox.failure = message.failure();
+  if (handover.descriptors.size() != static_cast<size_t>(message.names_size())) {
+    sandbox.failure = "the daemon is out of descriptors";
   }
-  auto sandbox = std::make_unique<Sandbox>();
-  sandbox->id = record.id();
-  sandbox->request = record.request();
-  sandbox->seed = record.seed();
-  sandbox->pid = record.pid();
-  sandbox->process = std::move(descriptors.at(1));
-  sandbox->started = std::chrono::system_clock::time_point(microseconds(record.started()));
-  for (int i = 0; i < record.names_size(); ++i) {
-    sandbox->descriptors[record.names(i)] = std::move(descriptors.at(i + 2));
+  if (!sandbox.failure.empty()) return;
+  for (int i = 0; i < message.names_size(); ++i) {
+    sandbox.descriptors[message.names(i)] = std::move(handover.descriptors[i]);
   }
-  return {std::move(sandbox), {record.project(), record.unconfined(), ReadFiles(record)}};
+}
+
+std::vector<KeptSandbox> ReadKept(const KeeperLink& keeper) {
+  std::vector<KeptSandbox> kept;
+  for (const std::string& name : keeper.NamesStartingWith(kKeptRecord)) {
+    try {
+      kept.push_back(ReadOneKept(keeper, name));
+    } catch (const std::exception& error) {
+      spdlog::error("{} is not served: {}", name, error.what());
+    }
+  }
+  return kept;
 }
 
 }  // namespace agentjail

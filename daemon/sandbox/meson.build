@@ -1,5 +1,6 @@
 daemon_sources += files(
   'audit_rows.cc',
+  'handover_queue.cc',
   'kept.cc',
   'nesting.cc',
   'prepare.cc',

@@ -1,77 +1,96 @@
 #include "daemon/sandbox/registry.h"
 
-#include <poll.h>
 #include <spdlog/spdlog.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "base/unix_socket.h"
 #include "daemon/config/policy_store.h"
 #include "daemon/host/local_host.h"
+#include "daemon/host/name_index.h"
 #include "daemon/host/processes.h"
 #include "daemon/sandbox/audit_rows.h"
+#include "daemon/sandbox/handover_queue.h"
 #include "daemon/sandbox/nesting.h"
 #include "policy/launch/describe.h"
 
 namespace agentjail {
 namespace {
 
-constexpr std::ptrdiff_t kMaxNestedSandboxes = 256;
+constexpr size_t kMaxNestedSandboxes = 256;
+constexpr size_t kMaxNestedRequestBytes = 32 << 20;  // The daemon holds each while it runs.
 
 // One part's failure must not keep the others from their work.
-void ForEachCompanion(Sandbox& sandbox, const std::function<void(Companion&)>& call) {
-  for (const std::unique_ptr<Companion>& companion : sandbox.companions) {
-    try {
-      call(*companion);
-    } catch (const std::exception& error) {
-      spdlog::error("{}: {}", sandbox.id, error.what());
-    }
+void CallCompanion(Sandbox& sandbox, size_t index, const std::function<void(Companion&)>& call) {
+  try {
+    call(*sandbox.companions[index]);
+  } catch (const std::exception& error) {
+    spdlog::error("{}: {}", sandbox.id, error.what());
   }
 }
 
-bool IsReadable(int fd) {
-  pollfd watched{.fd = fd, .events = POLLIN};
-  return poll(&watched, 1, 0) == 1;
+void ForEachCompanion(Sandbox& sandbox, const std::function<void(Companion&)>& call) {
+  for (size_t i = 0; i < sandbox.companions.size(); ++i) CallCompanion(sandbox, i, call);
 }
 
 }  // namespace
 
-void Registry::Start(std::vector<std::vector<UniqueFd>> kept, UniqueFd handover_listener) {
-  parts_.loop.Await([&] {
-    for (std::vector<UniqueFd>& descriptors : kept) {
-      try {
-        unresumed_.push_back(ReadKept(std::move(descriptors)));
-      } catch (const std::exception& error) {
-        spdlog::error("{}", error.what());
-      }
-    }
+void Registry::Start() {
+  parts_.loop.Await([this] {
+    unresumed_ = ReadKept(parts_.keeper);
+    handover_socket_ = parts_.keeper.HandoverSocket();
+    DrainHandovers();
     Resume();
-    handover_listener_ = handover_listener.get();
-    handover_watch_ =
-        parts_.loop.WhenReadable(std::move(handover_listener), [this](int) { AcceptHandovers(); });
+    handover_watch_ = parts_.loop.WhenReadable(Duplicate(handover_socket_.get()),
+                                               [this](int) { DrainHandovers(); });
   });
-}
-
-void Registry::Flush() {
-  parts_.loop.Await([this] { DrainHandovers(); });
 }
 
 // A sandbox whose policy is broken waits, with its hooks denying, until that is mended.
 void Registry::Resume() {
+  std::vector<Sandbox*> running;
   std::erase_if(unresumed_, [&](KeptSandbox& kept) {
+    Sandbox& sandbox = *kept.sandbox;
     try {
-      parts_.preparer.Prepare(*kept.sandbox, &kept.resumption);
+      parts_.preparer.Prepare(sandbox, &kept.resumption);
     } catch (const std::exception& error) {
-      spdlog::error("{} is not served: {}", kept.sandbox->id, error.what());
-      kept.sandbox->companions.clear();
+      spdlog::error("{} is not served: {}", sandbox.id, error.what());
+      sandbox.companions.clear();
+      {
+        const std::lock_guard lock(mutex_);
+        unresumed_causes_[sandbox.id] = error.what();
+      }
+      if (sandbox.watches.empty()) OpenAgentSocket(sandbox);
       return false;
     }
-    Serve(Enlist(std::move(kept.sandbox)));
+    sandbox.watches.clear();
+    Enlist(std::move(kept.sandbox));
+    if (sandbox.ticket.empty() && sandbox.failure.empty()) running.push_back(&sandbox);
+    const std::lock_guard lock(mutex_);
+    unresumed_causes_.erase(sandbox.id);
+    if (!sandbox.ticket.empty()) unfinished_launches_[sandbox.pid] = sandbox.id;
     return true;
+  });
+  Serve(running);
+}
+
+// A launcher whose answer was lost in a crash asks again.
+void Registry::EndAbandonedLaunch(pid_t pid) {
+  std::unique_lock lock(mutex_);
+  const auto launch = unfinished_launches_.extract(pid);
+  lock.unlock();
+  if (!launch) return;
+  parts_.loop.Await([&] {
+    DrainHandovers();
+    {
+      const std::lock_guard again(mutex_);
+      const auto found = live_.find(launch.mapped());
+      if (found == live_.end() || found->second->ticket.empty()) return;
+      found->second->failure = "the daemon died before it answered, and was asked again";
+    }
+    End(launch.mapped());
   });
 }
 
@@ -100,6 +119,7 @@ v1::LaunchReply Registry::Admit(const v1::LaunchRequest& request, pid_t pid,
     sandbox->process = OpenProcess(pid);
     *reply.mutable_spec() = prepare(*sandbox);
     parts_.audit.Record(LaunchRow(*sandbox));
+    if (sandbox->spec->enclosing.empty()) LeaveWithKeeper(parts_.keeper, *sandbox);
   } catch (const std::exception& error) {
     parts_.audit.RecordSoon(RefusedLaunchRow(*sandbox, error.what()));
     parts_.loop.Await([&] { ForEachCompanion(*sandbox, &Companion::Finish); });
@@ -120,29 +140,44 @@ Sandbox& Registry::Enlist(std::unique_ptr<Sandbox> sandbox) {
 }
 
 v1::LaunchReply Registry::Launch(const v1::LaunchRequest& request, pid_t pid) {
+  EndAbandonedLaunch(pid);
   return Admit(request, pid, [&](Sandbox& sandbox) { return parts_.preparer.Prepare(sandbox); });
 }
 
 v1::LaunchReply Registry::Narrow(const std::string& enclosing, const v1::LaunchRequest& request,
                                  pid_t pid) {
   const std::shared_ptr<const Spec> outer = SpecOf(enclosing);
+  const bool in_place = ConfinedInPlace(outer->tier);
+  if (in_place) pid = request.pid();  // The peer is the sandbox's supervisor.
   UniqueFd outer_users;
   {
     const std::lock_guard lock(mutex_);
     const auto found = live_.find(enclosing);
     if (found == live_.end() || outer->tier == Tier::kNone)
       throw UserError("this is no live sandbox");
-    outer_users = Duplicate(found->second->descriptors.at(kUserNamespace).get());
-    const auto nested = [&](const auto& entry) {
-      return entry.second->spec->enclosing == enclosing;
-    };
-    if (std::ranges::count_if(live_, nested) >= kMaxNestedSandboxes) {
+    if (!in_place) outer_users = Duplicate(found->second->descriptors.at(kUserNamespace).get());
+    size_t count = 0;
+    size_t bytes = request.ByteSizeLong();
+    for (const auto& [id, sandbox] : live_) {
+      if (sandbox->spec->enclosing != enclosing) continue;
+      ++count;
+      bytes += sandbox->request.ByteSizeLong();
+    }
+    if (bytes > kMaxNestedRequestBytes) {
+      throw UserError(
+          "a sandbox's permish commands may have 32 MiB of arguments and variables in "
+          "all; wait for some to end");
+    }
+    if (count >= kMaxNestedSandboxes) {
       throw UserError("a sandbox may run " + std::to_string(kMaxNestedSandboxes) +
                       " permish commands at once; wait for some to end");
     }
   }
   return Admit(request, pid, [&](Sandbox& sandbox) {
     sandbox.ticket.clear();
+    if (NameIndex names; in_place) {
+      return parts_.preparer.PrepareNested(sandbox, *outer, LocalHost(names));
+    }
     v1::SandboxSpec spec = parts_.preparer.PrepareNested(sandbox, *outer, LocalHost(pid));
     if (spec.has_confinement() && !request.describe_only()) {
       BuildNestedTree(sandbox, outer_users.get(), *spec.mutable_confinement(), parts_.helper);
@@ -151,56 +186,62 @@ v1::LaunchReply Registry::Narrow(const std::string& enclosing, const v1::LaunchR
   });
 }
 
-void Registry::AcceptHandovers() {
-  while (UniqueFd connection{accept4(handover_listener_, nullptr, nullptr, SOCK_CLOEXEC)}) {
-    const int fd = connection.get();
-    handovers_[fd] =
-        parts_.loop.WhenReadable(std::move(connection), [this](int ready) { ReadHandover(ready); });
-  }
-}
-
 void Registry::DrainHandovers() {
-  AcceptHandovers();
-  std::vector<int> ready;
-  for (const auto& [fd, watch] : handovers_) {
-    if (IsReadable(fd)) ready.push_back(fd);
-  }
-  for (const int fd : ready) ReadHandover(fd);
+  while (HasHandover(handover_socket_.get())) ReadHandover();
 }
 
-void Registry::ReadHandover(int connection) {
-  const auto watch = handovers_.extract(connection);
-  std::optional<Parcel> parcel = ReceiveParcel(connection);
-  v1::Handover handover;
-  if (!parcel || !handover.ParseFromString(parcel->data) || handover.ticket().empty()) return;
-
-  std::unique_lock lock(mutex_);
-  const auto found = std::ranges::find_if(
-      live_, [&](const auto& entry) { return entry.second->ticket == handover.ticket(); });
-  if (found == live_.end()) return;
-  Sandbox& sandbox = *found->second;
-  sandbox.ticket.clear();
-  sandbox.failure = handover.failure();
-  if (parcel->descriptors.size() != static_cast<size_t>(handover.names_size())) {
-    sandbox.failure = "the daemon is out of descriptors";
+Sandbox* Registry::HolderOf(const std::string& ticket) {
+  if (ticket.empty()) return nullptr;
+  for (const KeptSandbox& kept : unresumed_) {
+    if (kept.sandbox->ticket == ticket) return kept.sandbox.get();
   }
-  if (!sandbox.failure.empty()) return;
-  for (int i = 0; i < handover.names_size(); ++i) {
-    sandbox.descriptors[handover.names(i)] = std::move(parcel->descriptors[i]);
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, sandbox] : live_) {
+    if (sandbox->ticket == ticket) return sandbox.get();
   }
-  lock.unlock();
-  Serve(sandbox);
-  LeaveWithKeeper(parts_.keeper, sandbox);
+  return nullptr;
 }
 
-void Registry::Serve(Sandbox& sandbox) {
-  ForEachCompanion(
-      sandbox, [&](Companion& companion) { companion.Start(sandbox.spec, sandbox.descriptors); });
-  if (const auto listener = sandbox.descriptors.find(kAgentListener);
-      listener != sandbox.descriptors.end()) {
-    sandbox.watches.push_back(
-        parts_.serve_agent_socket(Duplicate(listener->second.get()), sandbox.id));
+void Registry::ReadHandover() {
+  Sandbox* sandbox = nullptr;
+  TakeHandover(handover_socket_.get(), [&](Parcel parcel) {
+    v1::Handover handover;
+    if (handover.ParseFromString(parcel.data)) sandbox = HolderOf(handover.ticket());
+    if (sandbox == nullptr) return;
+    try {
+      LeaveHandoverWithKeeper(parts_.keeper, sandbox->id, parcel);
+    } catch (const std::exception& error) {
+      spdlog::error("{} will not outlast a restart: {}", sandbox->id, error.what());
+    }
+    ApplyHandover(std::move(parcel), *sandbox);
+  });
+  if (sandbox == nullptr || !sandbox->failure.empty()) return;
+  const auto is_it = [&](const KeptSandbox& kept) { return kept.sandbox.get() == sandbox; };
+  if (std::ranges::none_of(unresumed_, is_it)) Serve({sandbox});
+}
+
+// Breadth first: each has its hook, and then its network, before any waits for a mount helper.
+void Registry::Serve(const std::vector<Sandbox*>& sandboxes) {
+  size_t most = 0;
+  for (Sandbox* sandbox : sandboxes) {
+    OpenAgentSocket(*sandbox);
+    most = std::max(most, sandbox->companions.size());
   }
+  for (size_t i = 0; i < most; ++i) {
+    for (Sandbox* sandbox : sandboxes) {
+      if (i >= sandbox->companions.size()) continue;
+      CallCompanion(*sandbox, i, [&](Companion& companion) {
+        companion.Start(sandbox->spec, sandbox->descriptors);
+      });
+    }
+  }
+}
+
+void Registry::OpenAgentSocket(Sandbox& sandbox) {
+  const auto listener = sandbox.descriptors.find(kAgentListener);
+  if (listener == sandbox.descriptors.end()) return;
+  sandbox.watches.push_back(
+      parts_.serve_agent_socket(Duplicate(listener->second.get()), sandbox.id));
 }
 
 void Registry::End(const std::string& id) {
@@ -218,7 +259,7 @@ void Registry::End(const std::string& id) {
   const size_t ended = sweep ? EndProcessesIn(users->second.get()) : 0;
   ForEachCompanion(*sandbox, &Companion::Finish);
   parts_.audit.RecordSoon(ExitRow(*sandbox, ended));
-  parts_.keeper.Drop(id);
+  TakeFromKeeper(parts_.keeper, id);
   parts_.preparer.CleanUp(*sandbox);
 }
 
@@ -235,8 +276,11 @@ std::shared_ptr<const Spec> Registry::RecentPreview(const v1::Context& context,
 std::shared_ptr<const Spec> Registry::SpecOf(const std::string& id) const {
   const std::lock_guard lock(mutex_);
   const auto found = live_.find(id);
-  if (found == live_.end()) throw UserError("this sandbox has ended");
-  return found->second->spec;
+  if (found != live_.end()) return found->second->spec;
+  const auto cause = unresumed_causes_.find(id);
+  if (cause == unresumed_causes_.end()) throw UserError("this sandbox has ended");
+  throw UserError("the daemon restarted, and cannot serve this sandbox until this is mended: " +
+                  cause->second);
 }
 
 std::vector<LiveSandbox> Registry::List() const {

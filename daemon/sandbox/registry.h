@@ -31,10 +31,7 @@ class Registry : public Sandboxes {
       : parts_(std::move(parts)), previews_(parts_.preparer, parts_.policies) {}
 
   // Takes up the sandboxes of an earlier process, then accepts handovers.
-  void Start(std::vector<std::vector<UniqueFd>> kept, UniqueFd handover_listener);
-
-  // Leaves with the keeper every sandbox whose handover has arrived.
-  void Flush();
+  void Start();
 
   v1::LaunchReply Launch(const v1::LaunchRequest& request, pid_t pid) override;
   v1::LaunchReply Narrow(const std::string& enclosing, const v1::LaunchRequest& request,
@@ -53,10 +50,12 @@ class Registry : public Sandboxes {
   v1::LaunchReply Admit(const v1::LaunchRequest& request, pid_t pid, const Prepare& prepare);
   Sandbox& Enlist(std::unique_ptr<Sandbox> sandbox);
   void Resume();
-  void AcceptHandovers();
-  void ReadHandover(int connection);
+  void EndAbandonedLaunch(pid_t pid);
+  Sandbox* HolderOf(const std::string& ticket);
+  void ReadHandover();
   void DrainHandovers();
-  void Serve(Sandbox& sandbox);
+  void Serve(const std::vector<Sandbox*>& sandboxes);
+  void OpenAgentSocket(Sandbox& sandbox);
   void End(const std::string& id);
   void Reload(Sandbox& sandbox);
 
@@ -64,11 +63,12 @@ class Registry : public Sandboxes {
   Previews previews_;
   mutable std::mutex mutex_;
   std::map<std::string, std::unique_ptr<Sandbox>> live_;
+  std::map<std::string, std::string> unresumed_causes_;  // By ID.
+  std::map<pid_t, std::string> unfinished_launches_;     // An earlier process's, with their IDs.
 
   // Only the loop's thread uses these.
-  int handover_listener_ = -1;
+  UniqueFd handover_socket_;
   EventLoop::Watch handover_watch_;
-  std::map<int, EventLoop::Watch> handovers_;
   std::vector<KeptSandbox> unresumed_;
 };
 

@@ -33,7 +33,7 @@ def test_the_control_socket_needs_the_token(box, grpcurl):
     assert json.loads(reply.ok())["pid"] == box.status()["daemon"]["pid"]
     for headers in ([], ["-H", f"agentjail-token: {'0' * len(token)}"]):
         assert "PermissionDenied" in grpcurl(socket, "Control/Status", *headers).err
-    assert "PermissionDenied" in grpcurl(socket, "Agent/Evaluate").err
+    assert "Unimplemented" in grpcurl(socket, "Agent/Evaluate").err
 
 
 def test_an_agent_socket_serves_no_control_call_even_with_the_token(box, grpcurl):
