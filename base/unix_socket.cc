@@ -40,7 +40,7 @@ int CallWithShortPath(AddressCall call, int socket, std::string_view path) {
 UniqueFd ListenUnix(const std::string& path, int type) {
   UniqueFd listener = UnixSocket(type);
   Check(CallWithAddress(bind, listener.get(), path), "bind", path);
-  Check(listen(listener.get(), SOMAXCONN), "listen", path);
+  if (type != SOCK_DGRAM) Check(listen(listener.get(), SOMAXCONN), "listen", path);
   return listener;
 }
 

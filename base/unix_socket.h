@@ -8,7 +8,7 @@
 
 #include "base/unique_fd.h"
 
-// A `path` here may be longer than sun_path; `type` is SOCK_STREAM or kPacketSocket.
+// A `path` here may be longer than sun_path; `type` is SOCK_STREAM, SOCK_DGRAM or kPacketSocket.
 namespace agentjail {
 
 // The type of a socket on which each parcel arrives whole.

@@ -9,6 +9,7 @@
 #include "base/state.h"
 #include "base/system.h"
 #include "daemon/keeper/keeper.h"
+#include "daemon/keeper/own_process.h"
 #include "daemon/keeper/protocol.h"
 #include "daemon/serve.h"
 
@@ -20,18 +21,20 @@ int Main(std::string_view argument) {
     std::printf("agentjail-daemon %s\n", std::string(Version()).c_str());
     return 0;
   }
-  if (!argument.empty() && argument != kServeFlag) {
+  if (!argument.empty() && argument != kServeFlag && argument != kAdoptFlag) {
     std::puts(
         "Usage: agentjail-daemon\n\n"
         "Serves $HOME/.agentjail in the foreground. Any agentjail command starts it when it is "
         "needed.");
     return argument == "--help" || argument == "-h" ? 0 : 2;
   }
+  StartSmall();
   const std::string home = HomeDirectory();
   umask(077);
   Check(chdir("/"), "enter", "/");
   RaiseDescriptorLimit();  // Each sandbox takes a score.
   if (argument == kServeFlag) return RunServer(home);
+  if (argument == kAdoptFlag) return AdoptServer(StateDirectory(home));
   EnsureStateDirectory(StateDirectory(home));
   return RunKeeper(StateDirectory(home));
 }

@@ -51,12 +51,6 @@ class Ending {
   std::future<int> waited_ = status_.get_future();
 };
 
-UniqueFd Inherit(int fd) {
-  if (fcntl(fd, F_SETFD, FD_CLOEXEC) == -1)
-    throw UserError("only the keeper passes --serve; leave it out");
-  return UniqueFd(fd);
-}
-
 // Call before any thread starts.
 UniqueFd TakeSignals() {
   signal(SIGPIPE, SIG_IGN);
@@ -92,10 +86,7 @@ EventLoop::Watch WhenStateIsDeleted(EventLoop& loop, const std::string& state,
 }  // namespace
 
 int RunServer(const std::string& given_home) {
-  UniqueFd control_listener = Inherit(kControlListenerFd);
-  UniqueFd handover_listener = Inherit(kHandoverListenerFd);
-  KeeperLink keeper(Inherit(kKeeperLinkFd));
-  std::vector<std::vector<UniqueFd>> kept = keeper.TakeKept();
+  KeeperLink keeper;
   UniqueFd signals = TakeSignals();
 
   NameIndex names;
@@ -105,7 +96,7 @@ int RunServer(const std::string& given_home) {
   StartLog(JoinPath(state, kLogFile));
 
   Ending ending(keeper);
-  AuditLog audit(JoinPath(state, kAuditFile));
+  AuditLog audit(JoinPath(state, kAuditFile), keeper.LastingFile("audit-queue"));
   PolicyStore policies(home, audit);
   Approvals approvals(state, host, audit);
   ToolAsks tool_asks(approvals, host);
@@ -119,7 +110,7 @@ int RunServer(const std::string& given_home) {
   RpcServer server(std::string(Trim(ReadFile(JoinPath(state, kControlToken), 1024).value())));
   Registry registry(
       {loop, preparer, helper, audit, policies, keeper, [&](UniqueFd listener, std::string id) {
-         return server.Accept(std::move(listener), std::move(id));
+         return server.ServeAgent(std::move(listener), std::move(id));
        }});
   Daemon daemon{.home = home,
                 .state_directory = state,
@@ -134,17 +125,16 @@ int RunServer(const std::string& given_home) {
                 .restart = [&] { ending.Request(kRestartStatus); }};
 
   server.Start(daemon);
-  registry.Start(std::move(kept), std::move(handover_listener));
+  registry.Start();
   policies.Watch([&] { registry.ReloadPolicies(); });
   std::vector<EventLoop::Watch> watches = {
-      server.Accept(std::move(control_listener), ""), WhenStateIsDeleted(loop, state, daemon.stop),
-      loop.WhenReadable(std::move(signals), [&](int) { daemon.stop(); }),
-      loop.WhenReadable(Duplicate(keeper.fd()), [&](int) { daemon.stop(); })};
+      server.ServeControl(keeper.ControlListener()), WhenStateIsDeleted(loop, state, daemon.stop),
+      loop.WhenReadable(std::move(signals), [&](int) { daemon.stop(); })};
 
   // Whoever started the daemon waits for standard error to close.
   const UniqueFd log = Open(JoinPath(state, kLogFile), O_WRONLY | O_APPEND | O_CREAT, 0600);
   dup2(log.get(), STDERR_FILENO);
-  keeper.ReportReady(log.get());
+  keeper.ReportReady(state, [] { kill(getpid(), SIGTERM); });
   spdlog::info("agentjail {} serves {} as process {}", Version(), state, getpid());
 
   const int status = ending.Wait();
@@ -152,7 +142,6 @@ int RunServer(const std::string& given_home) {
   watches.clear();
   policies.Watch(nullptr);
   server.Stop();
-  registry.Flush();
   loop.Stop();
   return status;
 }

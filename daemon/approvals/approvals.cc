@@ -103,6 +103,7 @@ Approvals::Approvals(const std::string& state_directory, const Host& host, Audit
     : host_(host),
       audit_(audit),
       store_(JoinPath(state_directory, "approvals.json")),
+      session_grants_(JoinPath(state_directory, "run")),
       timer_(MakeAlarm()),
       timer_watch_(loop_.WhenReadable(Duplicate(timer_.get()), [this](int) {
         const std::lock_guard lock(mutex_);
@@ -130,15 +131,22 @@ std::shared_ptr<const Ticket> Approvals::Ask(const Spec& spec, ApprovalRequest r
     const bool same = other->session == spec.id && other->key == ticket->key;
     if (same && ticket->request.kind == kHostKind) return other;
   }
+  if (closed_) throw UserError("the daemon is stopping or restarting; ask again");
   RequireRoom(*ticket);
   ticket->settled = MakeBell();
   audit_.RecordSoon(ApprovalRow(*ticket, "ask", "requested", ticket->request.reason));
   waiting_.push_back(ticket);
   Expire();
-  const bool notify = sessions_[spec.id].recent.size() <= kNotificationsAMinute;
+  const bool notify = SessionOf(spec.id).recent.size() <= kNotificationsAMinute;
   lock.unlock();
   if (notify) NotifyDesktop(spec, host_, ticket->id, ticket->request);
   return ticket;
+}
+
+Approvals::Session& Approvals::SessionOf(const std::string& id) {
+  const auto [place, is_new] = sessions_.try_emplace(id);
+  if (is_new) place->second.granted = session_grants_.Read(id);
+  return place->second;
 }
 
 // Otherwise notes, for the person, why an approval that they stored no longer holds.
@@ -152,7 +160,7 @@ bool Approvals::IsCovered(Ticket& ticket) {
     audit_.Record(std::move(row));
     return true;
   };
-  if (sessions_[ticket.session].granted.contains(SessionKeyOf(ticket))) {
+  if (SessionOf(ticket.session).granted.contains(SessionKeyOf(ticket))) {
     return covered("by-session", "covered by an approval for this sandbox");
   }
   try {
@@ -172,7 +180,7 @@ void Approvals::RequireRoom(const Ticket& ticket) {
     throw UserError("a sandbox may have " + std::to_string(kMaxWaiting) +
                     " requests waiting; ask again once the user has answered some");
   }
-  auto& recent = sessions_[ticket.session].recent;
+  auto& recent = SessionOf(ticket.session).recent;
   const auto now = std::chrono::steady_clock::now();
   while (!recent.empty() && now - recent.front() > std::chrono::minutes(1)) recent.pop_front();
   if (recent.size() >= kRequestsAMinute) {
@@ -222,6 +230,16 @@ void Approvals::EndSession(const std::string& session) {
     if (ticket->session == session) Abandon(*ticket, Outcome::kWithdrawn);
   }
   sessions_.erase(session);
+  session_grants_.Remove(session);
+}
+
+void Approvals::Close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  for (const auto& ticket : Queue(waiting_)) {
+    audit_.RecordSoon(ApprovalRow(*ticket, "deny", "withdrawn", "the daemon stopped or restarted"));
+    Settle(*ticket, Outcome::kWithdrawn);
+  }
 }
 
 v1::ApprovalList Approvals::Waiting() const {
@@ -268,7 +286,10 @@ void Approvals::Grant(const Ticket& ticket, const v1::ApprovalAnswer& answer) {
     audit_.Record(ApprovalRow(ticket, "allow", "once", "approved once"));
   } else if (answer.answer() == v1::ApprovalAnswer::SESSION) {
     audit_.Record(ApprovalRow(ticket, "allow", "session", "approved for this sandbox"));
-    sessions_[ticket.session].granted.insert(SessionKeyOf(ticket));
+    std::set<std::string> granted = SessionOf(ticket.session).granted;
+    granted.insert(SessionKeyOf(ticket));
+    session_grants_.Write(ticket.session, granted);
+    SessionOf(ticket.session).granted = std::move(granted);
   } else if (answer.answer() != v1::ApprovalAnswer::ALWAYS) {
     throw UserError("the daemon is older than this command; run: agentjailctl daemon restart");
   } else if (!request.dependencies.complete) {
