@@ -33,6 +33,10 @@ if get_option('unity') == 'on'
   )
 endif
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
+endif
+
 root = include_directories('.')
 threads = dependency('threads')
 json = dependency('nlohmann_json')

@@ -20,6 +20,12 @@ daemon_dependencies = [
   dependency('zlib'),
 ]
 
+if get_option('b_sanitize').contains('undefined')
+  # clang 14 cannot compile a coroutine with this one check.
+  unchecked = meson.get_compiler('cpp').get_supported_arguments('-fno-sanitize=function')
+  daemon_dependencies += declare_dependency(compile_args: unchecked)
+endif
+
 daemon_libraries = [static_library('asio', 'asio.cc', dependencies: daemon_dependencies)]
 foreach folder : ['agents', 'approvals', 'audit', 'config', 'control', 'files', 'host', 'http', 'keeper', 'network', 'outside', 'rpc', 'sandbox', 'web']
   daemon_sources = []

@@ -18,4 +18,7 @@ if get_option('tests')
       test(area, program, protocol: 'gtest', timeout: 300)
     endif
   endforeach
+  if get_option('fuzz')
+    subdir('fuzz')
+  endif
 endif

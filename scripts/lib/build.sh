@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Sourced from the repository's root.
 
-# build DIRECTORY [MESON OPTION...]
-build() {
+# configure DIRECTORY [MESON OPTION...]
+configure() {
   local directory=$1
   shift
   # A compiler search path from the caller's environment can pick up another protobuf or OpenSSL.
@@ -13,6 +13,23 @@ build() {
   elif [[ $# -gt 0 ]]; then
     meson configure "$directory" "$@" >/dev/null
   fi
+}
+
+# compile DIRECTORY [TARGET...]
+compile() {
   # One job a core: each can take over a gigabyte.
-  ninja -C "$directory" -j "$(nproc)" >&2
+  ninja -C "$1" -j "$(getconf _NPROCESSORS_ONLN)" "${@:2}" >&2
+}
+
+# build DIRECTORY [MESON OPTION...]
+build() {
+  configure "$@" && compile "$1"
+}
+
+# configure_sanitized DIRECTORY SANITIZERS [MESON OPTION...]
+# With clang, which libFuzzer needs. A short run is mostly compiling, so nothing is optimised.
+configure_sanitized() {
+  CXX="$(command -v ccache) clang++" CXX_LD=lld configure "$1" -Dtests=true "-Db_sanitize=$2" \
+    -Db_lundef=false -Dbuildtype=plain -Doptimization=0 -Dwarning_level=0 \
+    '-Dcpp_args=-fno-sanitize-recover=all -gline-tables-only' "${@:3}"
 }

@@ -1,4 +1,3 @@
-// Sources: daemon/http/capture/body.cc daemon/http/capture/usage.cc base/text.cc
 #include <cstdint>
 #include <cstdlib>
 

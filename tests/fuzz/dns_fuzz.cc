@@ -1,5 +1,3 @@
-// Sources: policy/network/dns_message.cc policy/network/name_table.cc
-// policy/network/host_pattern.cc policy/network/address.cc base/text.cc
 #include <cstdlib>
 
 #include "policy/network/dns_message.h"

@@ -1,5 +1,3 @@
-// Sources: policy/files/git_config.cc base/text.cc
-
 #include <cstdint>
 #include <cstdlib>
 

@@ -1,4 +1,3 @@
-// Sources: daemon/rpc/grpc_session.cc
 #include <cstdlib>
 
 #include "daemon/rpc/grpc_session.h"

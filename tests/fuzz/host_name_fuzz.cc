@@ -1,5 +1,3 @@
-// Sources: policy/network/upstream_proxy.cc policy/network/judge_host.cc base/environment.cc
-// policy/network/host_pattern.cc policy/network/address.cc base/text.cc
 #include <arpa/inet.h>
 
 #include <cstdlib>

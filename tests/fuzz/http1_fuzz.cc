@@ -1,6 +1,3 @@
-// Sources: daemon/http/relay/http1_parser.cc daemon/http/message.cc policy/network/host_pattern.cc
-// policy/network/address.cc base/text.cc
-//
 // What the relay writes must parse as the one message that it read, or a server could find a
 // second request inside the first.
 #include <cstdint>

@@ -1,5 +1,3 @@
-// Sources: daemon/web/parameters.cc daemon/http/message.cc policy/network/host_pattern.cc
-// policy/network/address.cc base/text.cc
 #include <cstdint>
 #include <cstdlib>
 

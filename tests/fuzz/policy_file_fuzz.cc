@@ -1,9 +1,3 @@
-// Sources: policy/config/build.cc policy/config/document.cc policy/config/edit.cc
-// policy/config/encoding.cc policy/config/layer.cc policy/config/schema.cc
-// policy/config/settings.cc policy/config/shape.cc policy/config/spelling.cc
-// policy/config/yaml_text.cc policy/network/address.cc policy/network/host_pattern.cc
-// policy/network/judge_host.cc policy/network/upstream_proxy.cc policy/secrets/names.cc
-// policy/secrets/redact.cc base/environment.cc base/path.cc base/text.cc
 #include <cstdint>
 
 #include "base/error.h"

@@ -1,5 +1,3 @@
-// Sources: daemon/network/request_rewriter.cc daemon/http/relay/http1_parser.cc
-// daemon/http/message.cc policy/network/host_pattern.cc policy/network/address.cc base/text.cc
 #include <cstdlib>
 
 #include "daemon/network/request_rewriter.h"

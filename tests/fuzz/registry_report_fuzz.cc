@@ -1,5 +1,3 @@
-// Sources: policy/network/registry_report.cc policy/network/host_pattern.cc
-// policy/network/address.cc base/text.cc
 #include <cstdlib>
 
 #include "policy/network/host_pattern.h"

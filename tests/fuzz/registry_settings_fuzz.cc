@@ -1,8 +1,3 @@
-// Sources: daemon/http/broker/maven_settings.cc daemon/http/broker/settings_files.cc
-// daemon/http/broker/broker.cc daemon/http/broker/mask.cc daemon/http/message.cc
-// daemon/http/request_rules.cc policy/network/judge_host.cc policy/network/host_pattern.cc
-// policy/network/address.cc policy/secrets/names.cc policy/secrets/redact.cc base/text.cc
-// base/environment.cc
 #include <cstdint>
 
 #include "daemon/http/broker/settings_files.h"

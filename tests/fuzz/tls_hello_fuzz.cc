@@ -1,5 +1,3 @@
-// Sources: policy/network/opening.cc policy/network/host_pattern.cc policy/network/address.cc
-// base/text.cc
 #include <cstdlib>
 
 #include "policy/network/opening.h"

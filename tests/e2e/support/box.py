@@ -209,7 +209,12 @@ class Box:
                 with contextlib.suppress(OSError):
                     stream.close()
         log = self.home / ".agentjail/daemon.log"
-        if show_log and os.path.isfile(log):
-            print(log.read_text(errors="replace"))
+        if machine.OTHER_DAEMON and os.path.isfile(log):
+            self.ctl("daemon", "stop", cwd="/")  # Leaks are reported at exit.
+        text = log.read_text(errors="replace") if os.path.isfile(log) else ""
+        if show_log:
+            print(text)
         # A daemon exits when its state directory is deleted.
         machine.remove_tree(self.root)
+        # The keeper restarts a daemon that a sanitizer ended, so a test may not notice.
+        assert "Sanitizer" not in text, text

@@ -15,6 +15,7 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 SCRATCH = "/var/tmp"  # Not /tmp, which a sandbox may write.
 REPOSITORY = Path(__file__).resolve().parents[3]
 TOOLS = Path(os.environ.get("AGENTJAIL_TEST_TOOLS", f"{SCRATCH}/agentjail-test-tools"))
+OTHER_DAEMON = os.environ.get("AGENTJAIL_TEST_DAEMON")  # One built with sanitizers.
 IS_ROOT = os.geteuid() == 0
 # Not `nobody`: a user namespace shows every unmapped user as that.
 USER = pwd.getpwnam("games") if IS_ROOT else pwd.getpwuid(os.geteuid())
@@ -94,6 +95,8 @@ def install(prefix: Path) -> Path:
     build = Path(os.environ.get("AGENTJAIL_BUILD", REPOSITORY / "build"))
     for program in ("client/agentjail", "client/ctl/agentjailctl", "daemon/agentjail-daemon"):
         shutil.copy(build / program, programs)
+    if OTHER_DAEMON:
+        shutil.copy(OTHER_DAEMON, programs)
     for role in ("browser", "hook", "netproxy", "shield"):
         (programs / f"agentjail-{role}").symlink_to("agentjail")
     (programs / "permish").symlink_to("agentjail")
