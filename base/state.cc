@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/supervision.h"
 #include "base/system.h"
 
 namespace agentjail {
@@ -47,6 +48,6 @@ void EnsureStateDirectory(const std::string& path) {
 
 std::string ProgramDirectory() { return std::string(ParentOf(ProgramPath())); }
 
-bool InsideSandbox() { return access(kInsideSocket, F_OK) == 0; }
+bool InsideSandbox() { return access(kInsideSocket, F_OK) == 0 || IsSupervised(); }
 
 }  // namespace agentjail

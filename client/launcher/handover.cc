@@ -50,6 +50,13 @@ void Handover::Add(std::string name, UniqueFd descriptor) {
   descriptors_.push_back(std::move(descriptor));
 }
 
+int Handover::Find(std::string_view name) const {
+  for (int i = 0; i < message_.names_size(); ++i) {
+    if (message_.names(i) == name) return descriptors_[i].get();
+  }
+  return -1;
+}
+
 void Handover::OpenListeners() {
   for (const v1::Listener& listener : spec_.listeners()) {
     Add(listener.name(), listener.kind() == v1::Listener::UNIX

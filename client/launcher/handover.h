@@ -17,6 +17,9 @@ class Handover {
 
   void Add(std::string name, UniqueFd descriptor);
 
+  // -1 if nothing was added under that name.
+  int Find(std::string_view name) const;
+
   // Makes the spec's listeners, in the namespaces that this process is now in.
   void OpenListeners();
 

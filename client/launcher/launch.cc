@@ -11,9 +11,7 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "client/launcher/handover.h"
-#include "client/launcher/linux/confine.h"
-#include "client/launcher/linux/namespaces.h"
-#include "client/launcher/linux/restrict.h"
+#include "client/launcher/platform.h"
 #include "client/rpc/connect.h"
 
 namespace agentjail {
@@ -23,8 +21,7 @@ namespace {
 constexpr std::chrono::seconds kLaunchTimeout(60);
 
 void DescribePlatform(const std::string& directory, v1::Platform& platform) {
-  platform.set_landlock_abi(LandlockAbi());
-  if (NamespacesNeedProbe()) platform.set_namespace_error(ProbeNamespaces());
+  DescribeKernel(platform);
   for (const std::string& path : {std::string("/"), directory}) {
     struct stat status {};
     if (stat(path.c_str(), &status) == -1) continue;
@@ -86,11 +83,11 @@ v1::LaunchReply RequestLaunch(const v1::LaunchRequest& request,
   return reply;
 }
 
-void Enter(const v1::SandboxSpec& spec) {
+void Enter(const v1::SandboxSpec& spec, void (*confine)(const v1::SandboxSpec&, Handover&)) {
   Handover handover(spec);
   try {
     if (spec.has_confinement()) {
-      Confine(spec, handover);
+      confine(spec, handover);
     } else {
       handover.OpenListeners();
       Check(chdir(spec.directory().c_str()), "enter", spec.directory());

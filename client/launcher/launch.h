@@ -11,6 +11,8 @@
 // What the shield and permish share: ask for a spec, apply it, exec.
 namespace agentjail {
 
+class Handover;
+
 // Ends the program with this status and one line.
 class ExitError : public std::runtime_error {
  public:
@@ -33,8 +35,8 @@ v1::LaunchRequest NewLaunchRequest();
 v1::LaunchReply RequestLaunch(const v1::LaunchRequest& request,
                               const std::function<void()>& meanwhile = {});
 
-// Applies `spec` to this process, whose namespaces must be the ones that it asks for.
-void Enter(const v1::SandboxSpec& spec);
+// Applies `spec`, through `confine` if it has a confinement, and hands its listeners to the daemon.
+void Enter(const v1::SandboxSpec& spec, void (*confine)(const v1::SandboxSpec&, Handover&) = nullptr);
 
 void PrintNotices(std::string_view program, const v1::SandboxSpec& spec);
 

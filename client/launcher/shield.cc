@@ -10,8 +10,6 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "client/launcher/launch.h"
-#include "client/launcher/linux/confine.h"
-#include "client/launcher/linux/restrict.h"
 
 namespace agentjail {
 namespace {
@@ -35,23 +33,6 @@ v1::LaunchRequest ShieldRequest(const ShieldFlags& flags, const std::string& age
   return request;
 }
 
-// A kernel that refuses namespaces leaves the process as it was, so the daemon can be asked anew.
-v1::SandboxSpec EnterSandbox(v1::LaunchRequest& request) {
-  v1::LaunchReply reply = RequestLaunch(request);
-  if (reply.spec().has_confinement()) {
-    const v1::Confinement& confinement = reply.spec().confinement();
-    const std::string refusal = EnterNamespaces(
-        {.network = confinement.private_network(), .processes = confinement.private_processes()});
-    if (!refusal.empty()) {
-      request.mutable_platform()->set_namespace_error(refusal);
-      reply = RequestLaunch(request);
-      if (reply.spec().has_confinement()) throw UserError(refusal);
-    }
-  }
-  Enter(reply.spec());
-  return std::move(*reply.mutable_spec());
-}
-
 // A half-confined process cannot turn back, so whoever accepts no sandbox tries in a child first.
 std::string RehearseSetUp(v1::LaunchRequest request) {
   int ends[2];
@@ -61,7 +42,7 @@ std::string RehearseSetUp(v1::LaunchRequest request) {
   const pid_t child = Check(fork(), "fork");
   if (child == 0) {
     try {
-      EnterSandbox(request);
+      EnterShield(request);
     } catch (const std::exception& error) {
       dprintf(writer.get(), "%s", error.what());
     }
@@ -102,7 +83,7 @@ int RunShield(ShieldForm form, const std::string& agent, std::span<const std::st
 
   v1::LaunchRequest request = ShieldRequest(flags, agent, command);
   if (flags.profile_print) {
-    request.mutable_platform()->set_namespace_error(ProbeNamespaces());
+    DescribeKernel(*request.mutable_platform(), /*certain=*/true);
     WriteAll(STDERR_FILENO, RequestLaunch(request).description(), "standard error");
     return 0;
   }
@@ -110,20 +91,9 @@ int RunShield(ShieldForm form, const std::string& agent, std::span<const std::st
   if (unsandboxed != nullptr && std::string_view(unsandboxed) == "1") {
     request.set_setup_error(RehearseSetUp(request));
   }
-  const v1::SandboxSpec spec = EnterSandbox(request);
+  const v1::SandboxSpec spec = EnterShield(request);
   PrintNotices("agentjail", spec);
   Exec(spec);
-}
-
-int RunProbe() {
-  const int abi = LandlockAbi();
-  std::string problem = ProbeNamespaces();
-  const char* tier = !problem.empty() ? "none" : abi > 0 ? "full" : "mounts";
-  if (problem.empty() && abi == 0) {
-    problem = "this kernel has no Landlock; add landlock to the lsm= boot parameter";
-  }
-  std::printf("tier=%s\nlandlock_abi=%d\nproblem=%s\n", tier, abi, problem.c_str());
-  return 0;
 }
 
 }  // namespace agentjail

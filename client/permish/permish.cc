@@ -8,20 +8,11 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "client/launcher/launch.h"
-#include "client/launcher/linux/confine.h"
-#include "client/launcher/linux/namespaces.h"
+#include "client/launcher/platform.h"
 #include "client/permish/permish_flags.h"
 
 namespace agentjail {
 namespace {
-
-constexpr int kNoSandbox = 127;
-
-void RequireNoRefusal(const std::string& refusal) {
-  if (refusal.empty()) return;
-  PrintDiagnostic("permish", "nothing ran, since " + refusal);
-  _exit(kNoSandbox);
-}
 
 void Say(const std::string& text) {
   // A closed standard error is no reason not to run.
@@ -60,35 +51,12 @@ void Explain(const PermishFlags& flags, const v1::LaunchRequest& request) {
   Say("[permish] would exec:\n  " + Printable(ShellJoin(flags.command)) + "\n" + description);
 }
 
-v1::SandboxSpec EnterNested(const v1::LaunchRequest& request) {
-  const bool confined = !request.permissions().full();
-  if (confined) RequireNoRefusal(Unshare({.network = !request.permissions().net()}));
-  v1::LaunchReply reply = RequestLaunch(request);
-  if (confined) ConfineNested(reply.spec());
-  return std::move(*reply.mutable_spec());
-}
-
-v1::SandboxSpec EnterAlone(const v1::LaunchRequest& request) {
-  const v1::Permissions& given = request.permissions();
-  const auto enter = [](bool network) {
-    RequireNoRefusal(EnterNamespaces({.network = network, .processes = true}));
-  };
-  // Without --net the namespaces are known beforehand, and are made while the daemon works.
-  const bool early = !given.full() && !given.net();
-  v1::LaunchReply reply = RequestLaunch(request, [&] {
-    if (early) enter(/*network=*/true);
-  });
-  if (!early && !given.full()) enter(reply.spec().confinement().private_network());
-  Enter(reply.spec());
-  return std::move(*reply.mutable_spec());
-}
-
 [[noreturn]] void Run(const PermishFlags& flags, v1::LaunchRequest& request) {
   const bool full = flags.permissions.full();
   const std::string& start =
       full ? request.context().directory() : request.permissions().workspace();
   request.set_program(FindProgram(flags.command[0], start));
-  const v1::SandboxSpec spec = InsideSandbox() ? EnterNested(request) : EnterAlone(request);
+  const v1::SandboxSpec spec = EnterPermish(request);
   if (!flags.quiet) PrintNotices("permish", spec);
   Exec(spec);
 }
@@ -104,10 +72,10 @@ int RunPermish(std::span<const std::string> arguments) {
   v1::LaunchRequest request = PermishRequest(flags);
   if (!flags.quiet) Say(PermishBanner(flags));
   if (flags.explain) {
+    DescribeKernel(*request.mutable_platform(), /*certain=*/true);
     Explain(flags, request);
     return 0;
   }
-  if (!flags.permissions.full()) RequireNoRefusal(request.platform().namespace_error());
   try {
     Run(flags, request);
   } catch (const ExitError& error) {

@@ -32,6 +32,20 @@ void PlaceFiles(const Preparation& preparation, const Pin& pin) {
   }
 }
 
+void OpenWorktrees(const Preparation& preparation, const Profile& profile) {
+  if (profile.worktrees.empty()) return;
+  Spec& spec = preparation.spec;
+  const ResolvedPath worktrees = ResolvePath(
+      preparation.host,
+      JoinPath(JoinPath(spec.project, profile.project_directories[0]), profile.worktrees));
+  if (worktrees.kind != NodeKind::kDirectory || !worktrees.links.empty() ||
+      Contains(spec.project, spec.home)) {
+    return;
+  }
+  spec.requested_paths.push_back(
+      {.path = worktrees.path, .access = Access::kWrite, .path_class = PathClass::kProject});
+}
+
 void PinHook(const Profile& profile, Pin& pin) {
   Spec& spec = pin.spec;
   const std::string hook = pin.Hook()[0];
@@ -63,7 +77,7 @@ std::unique_ptr<Companion> PrepareAgent(Preparation& preparation) {
 
   agents::Pin pin{.spec = spec, .host = preparation.host};
   pin.directory =
-      JoinPath(pin.confined() ? kInsideDirectory : preparation.scratch_directory, "agent");
+      JoinPath(pin.confined() ? spec.inside_directory : preparation.scratch_directory, "agent");
   // After a restart the agent is already running, whatever its settings have become.
   if (!spec.program.empty()) {
     try {
@@ -78,7 +92,9 @@ std::unique_ptr<Companion> PrepareAgent(Preparation& preparation) {
   auto write_back = std::make_unique<agents::WriteBack>(preparation, *profile);
   agents::ShowState(preparation, *profile, pin, *write_back);
   std::vector<agents::MadeDirectory> made;
-  if (pin.confined()) made = agents::ShowProjectSettings(preparation, *profile, *write_back);
+  // Without mounts, a protected name is refused whether or not it exists.
+  if (HasMounts(spec.tier)) made = agents::ShowProjectSettings(preparation, *profile, *write_back);
+  if (ConfinedInPlace(spec.tier)) agents::OpenWorktrees(preparation, *profile);
   if (preparation.describe_only) return nullptr;
   return agents::MakeSaver(std::move(write_back), std::move(made));
 }

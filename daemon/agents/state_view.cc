@@ -48,7 +48,8 @@ class StateView {
         write_back_(write_back),
         real_(write_back.real_directory()),
         copy_(write_back.copy_directory()),
-        makes_files_(MakesFiles(preparation)) {}
+        makes_files_(MakesFiles(preparation)),
+ mounted_(HasMounts(spec_.tier)) {}
 
   void Show() {
     if (Contains(real_, spec_.home) || Contains(spec_.state_directory, real_)) {
@@ -56,9 +57,9 @@ class StateView {
                       "'s state directory; give it a directory of its own");
     }
     if (makes_files_) MakeRealState();
-    if (pin_.confined()) {
-      Request(BackedBy(WritableRule(StatePath(profile_, spec_)), copy_));
-    } else {
+    if (!mounted_ && profile_.state_variable.empty()) return ShowRealState();
+    Request(BackedBy(WritableRule(StatePath(profile_, spec_)), copy_));
+    if (!mounted_) {
       spec_.environment[std::string(profile_.state_variable)] =
           profile_.variable_names_home ? ParentOf(copy_) : copy_;
     }
@@ -71,6 +72,14 @@ class StateView {
  private:
   void Request(PathRule rule) {
     if (pin_.confined()) spec_.requested_paths.push_back(std::move(rule));
+  }
+
+  // Nothing can lead this agent to a copy, so it can read its settings but not change them.
+  void ShowRealState() {
+    Request(ReadOnlyRule(real_));
+    for (const std::string_view name : profile_.state) {
+      Request(WritableRule(NormalizePath(JoinPath(real_, name))));
+    }
   }
 
   void MakeRealState() {
@@ -112,6 +121,7 @@ class StateView {
     if (makes_files_ && host_.Stat(real).kind == NodeKind::kAbsent) {
       WriteFileAtomically(real, "{}\n");
     }
+    if (!mounted_) return Copy(file, real, JoinPath(copy_, file.name));
     const std::string copy = JoinPath(ParentOf(copy_), file.name);
     Copy(file, real, copy);
     if (makes_files_) MakeIfAbsent(copy);
@@ -207,8 +217,13 @@ class StateView {
     if (role == Role::kDatabase && preparation_.resumed) {
       write_back_.Hold(LockDatabase(real));
     }
-    if (makes_files_ && (is_link || !pin_.confined())) {
-      MakeLink(pin_.confined() ? host_.LinkTarget(real) : real, JoinPath(copy_, name));
+    const std::string shown = JoinPath(copy_, name);
+    // An agent makes its locks beside what a symbolic link leads to, where it cannot write.
+    const bool share = ConfinedInPlace(spec_.tier) && node.kind == NodeKind::kFile &&
+                       role != Role::kTrigger;
+    if (makes_files_ && (is_link || !mounted_) &&
+        (!share || link(real.c_str(), shown.c_str()) == -1)) {
+      MakeLink(mounted_ ? host_.LinkTarget(real) : real, shown);
     }
     if (role == Role::kTrigger) {
       PathRule rule = ReadOnlyRule(real);
@@ -228,6 +243,7 @@ class StateView {
   const std::string& real_;
   const std::string& copy_;
   bool makes_files_;
+  bool mounted_;  // Otherwise a variable leads the agent to the copy, and links lead back.
   std::set<std::string> pinned_;
 };
 
@@ -241,15 +257,16 @@ void ShowState(const Preparation& preparation, const Profile& profile, const Pin
 void ShowWithAdditions(const Preparation& preparation, const std::string& real,
                        const std::string& stand_in, const std::set<std::string>& additions) {
   const bool confined = preparation.spec.tier != Tier::kNone;
+  const bool mounted = HasMounts(preparation.spec.tier);
   std::vector<PathRule>& rules = preparation.spec.requested_paths;
   if (confined) rules.push_back(BackedBy(ReadOnlyRule(real), stand_in));
   for (const DirectoryEntry& entry : preparation.host.List(real, kMaxShownEntries)) {
     if (additions.contains(entry.name)) continue;
     const std::string path = JoinPath(real, entry.name);
-    if (confined && entry.kind != NodeKind::kSymlink) {
-      rules.push_back(ReadOnlyRule(path));
-    } else if (MakesFiles(preparation)) {
-      MakeLink(confined ? preparation.host.LinkTarget(path) : path, JoinPath(stand_in, entry.name));
+    const bool is_link = entry.kind == NodeKind::kSymlink;
+    if (confined && !is_link) rules.push_back(ReadOnlyRule(path));
+    if ((is_link || !mounted) && MakesFiles(preparation)) {
+      MakeLink(mounted ? preparation.host.LinkTarget(path) : path, JoinPath(stand_in, entry.name));
     }
   }
 }

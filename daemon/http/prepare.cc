@@ -11,6 +11,7 @@
 #include "daemon/http/tls/authority.h"
 #include "daemon/http/tls/trust.h"
 #include "policy/secrets/redact.h"
+#include "daemon/network/loopback.h"
 
 namespace agentjail {
 namespace {
@@ -32,13 +33,13 @@ std::optional<Gateway> PrepareGateway(Preparation& preparation) {
   }
   while (upstream->target.ends_with('/')) upstream->target.pop_back();
   const std::string prefix = "/" + ToHex(DeriveSecret(preparation.seed, "gateway").substr(0, 12));
+  const uint16_t port = AddLoopbackListener(preparation, kGatewayListener, kGatewayPort);
   provider.gateway_url =
-      "http://" + FormatHostPort(kLoopback, kGatewayPort) + prefix + upstream->target;
+      "http://" + FormatHostPort(kLoopback, port) + prefix + upstream->target;
   spec.environment[provider.base_url_variable] = provider.gateway_url;
   if (provider.base_url_is_custom) {
     spec.environment["AGENTJAIL_ORIGINAL_" + provider.base_url_variable] = provider.base_url;
   }
-  spec.listeners.push_back({.name = kGatewayListener, .address = kLoopback, .port = kGatewayPort});
   return Gateway{std::move(*upstream), prefix};
 }
 
@@ -94,12 +95,12 @@ void WarnOfNoRelay(Spec& spec) {
 std::shared_ptr<Interceptor> PrepareHttp(Preparation& preparation) {
   Spec& spec = preparation.spec;
   if (spec.tier != Tier::kNone) ShareSshAgent(preparation);
-  if (spec.tier == Tier::kNone || !spec.private_network) {
+  if (!IsRelayed(spec)) {
     WarnOfNoRelay(spec);
     return nullptr;
   }
   Interception plan{.seed = preparation.seed, .gateway = PrepareGateway(preparation)};
-  PrepareBrowser(spec);
+  if (!spec.proxy_only) PrepareBrowser(spec);  // Its port is fixed.
   // Of two that set one variable the later wins, so what the user bound comes after gh.
   BrokerRegistries(preparation, plan.credentials);
   BrokerGit(preparation, plan.credentials);

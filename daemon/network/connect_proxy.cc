@@ -6,12 +6,22 @@
 #include "daemon/network/sockets.h"
 #include "daemon/network/splice.h"
 #include "policy/network/host_pattern.h"
+#include <openssl/crypto.h>
 
 namespace agentjail::net {
 namespace {
 
 constexpr auto kProxyHeadLimit = std::chrono::seconds(30);
 constexpr auto kFarewellLimit = std::chrono::seconds(2);
+constexpr char kLoginRequired[] =
+    "407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm=\"agentjail\"";
+
+bool GivesLogin(const Head& head, const std::string& login) {
+  const std::string wanted = "Basic " + EncodeBase64(login);
+  const std::string_view given = FindHeader(head.headers, "proxy-authorization");
+  return given.size() == wanted.size() &&
+         CRYPTO_memcmp(given.data(), wanted.data(), wanted.size()) == 0;
+}
 
 std::optional<Destination> TargetOf(const Head& head) {
   std::optional<HostPort> target;
@@ -63,13 +73,17 @@ Task<> ForwardToOrigin(Socket client, Socket server, Destination destination) {
 
 }  // namespace
 
-Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay) {
+Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay, std::string login) {
   std::string text;
   const bool spoke = co_await PeekMore(client, text);
   if (!spoke) co_return;  // Only a check that the port is open.
   text.clear();
   co_await egress.scope().Within(kProxyHeadLimit, PeekHead(client, text));
   const std::optional<Head> head = ParseRequestHead(text);
+  if (!login.empty() && !(head && GivesLogin(*head, login))) {
+    co_await TurnAway(egress.scope(), client, kLoginRequired, "this proxy is one sandbox's own");
+    co_return;
+  }
   const std::optional<Destination> destination = head ? TargetOf(*head) : std::nullopt;
   if (!head || !destination) {
     const std::string reason = "the proxy takes CONNECT HOST:PORT, or a request for an http:// URL";

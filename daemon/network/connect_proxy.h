@@ -6,6 +6,7 @@
 namespace agentjail::net {
 
 // Serves one client that takes the daemon for its proxy: CONNECT, or a request for an http:// URL.
-Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay);
+// Unless `login` is empty, the client must give it.
+Task<> ServeProxyClient(Socket client, Egress& egress, Relay& relay, std::string login = "");
 
 }  // namespace agentjail::net

@@ -5,6 +5,7 @@ daemon_sources += files(
   'egress.cc',
   'journal.cc',
   'listen_reports.cc',
+  'loopback.cc',
   'name_server.cc',
   'namespace.cc',
   'network.cc',

@@ -14,6 +14,7 @@
 #include "daemon/network/plan.h"
 #include "daemon/network/sandbox_network.h"
 #include "policy/network/host_pattern.h"
+#include "daemon/network/loopback.h"
 
 namespace agentjail {
 namespace {
@@ -122,11 +123,11 @@ std::unique_ptr<Companion> Network::Prepare(Preparation& preparation,
   if (preparation.describe_only) return nullptr;
   UniqueFd host_proxy;
   if (!spec.proxy_address.empty()) host_proxy = OpenProxyOnHost(spec.proxy_address);
-  if (!spec.private_network && !interceptor && !host_proxy) return nullptr;
+  if (!IsRelayed(spec) && !interceptor && !host_proxy) return nullptr;
   return std::make_unique<NetworkCompanion>(
       state_->loop.get_executor(),
       net::SandboxNetwork::Parts{preparation.audit, approvals_, std::move(interceptor),
-                                 preparation.scratch_directory, preparation.resumed},
+                                 preparation.scratch_directory, preparation.resumed, LoopbackKey(preparation)},
       std::move(host_proxy));
 }
 

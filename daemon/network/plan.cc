@@ -12,11 +12,14 @@
 #include "policy/network/name_table.h"
 #include "policy/network/resolver_files.h"
 #include "policy/network/upstream_proxy.h"
+#include "base/supervision.h"
+#include "daemon/network/loopback.h"
 
 namespace agentjail::net {
 namespace {
 
 constexpr uint16_t kNetproxyPort = 9100;
+constexpr uint16_t kSupervisedProxyPort = 61442;  // Above the range from which Linux picks ports.
 constexpr size_t kMaxForwardedPorts = 100;
 
 void Append(std::vector<NetlinkBatch>& batches, const std::vector<NetlinkBatch>& more) {
@@ -46,6 +49,16 @@ std::string WhyNetproxyCannotStart(const Spec& spec, const Host& host) {
   return {};
 }
 
+void SetProxyVariables(Spec& spec, const std::string& url) {
+  for (const char* name :
+       {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}) {
+    spec.environment[name] = url;
+  }
+  std::string direct = "localhost,127.0.0.1,::1";
+  for (const std::string& name : MachineNames(MachineName())) direct += "," + name;
+  spec.environment["NO_PROXY"] = spec.environment["no_proxy"] = direct;
+}
+
 // Needs no nftables, so it also serves on a kernel without them.
 void PlanNetproxy(Spec& spec, const Host& host) {
   spec.notices.emplace_back(
@@ -59,14 +72,27 @@ void PlanNetproxy(Spec& spec, const Host& host) {
     return PlanRedirection(spec);
   }
   spec.listeners.push_back({kProxyListener, Listener::Kind::kTcp, "127.0.0.1", kNetproxyPort});
-  for (const char* name :
-       {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}) {
-    spec.environment[name] = "http://127.0.0.1:" + std::to_string(kNetproxyPort);
-  }
-  std::string direct = "localhost,127.0.0.1,::1";
-  for (const std::string& name : MachineNames(MachineName())) direct += "," + name;
-  spec.environment["NO_PROXY"] = spec.environment["no_proxy"] = direct;
+  SetProxyVariables(spec, "http://127.0.0.1:" + std::to_string(kNetproxyPort));
   spec.environment["NODE_USE_ENV_PROXY"] = "1";
+}
+
+// Other users and sandboxes share this loopback. A supervisor sends the key unseen; else it is the
+// proxy's password.
+void PlanOnHostNetwork(Preparation& preparation) {
+  Spec& spec = preparation.spec;
+  const uint16_t port = AddLoopbackListener(preparation, kProxyListener, kSupervisedProxyPort);
+  const std::string login = spec.proxy_only ? ProxyLogin(LoopbackKey(preparation)) + "@" : "";
+  SetProxyVariables(spec, "http://" + login + "127.0.0.1:" + std::to_string(port));
+  if (spec.policy->network.netproxy) {
+    spec.notices.emplace_back("--netproxy is deprecated, and this tier always has its proxy");
+  }
+  const bool has_glibc = preparation.host.Stat("/etc/alpine-release").kind == NodeKind::kAbsent;
+  if (spec.proxy_only || !has_glibc) spec.environment["NODE_USE_ENV_PROXY"] = "1";
+  if (!spec.supervised) return;
+  spec.listeners.push_back({.name = kDoorListener, .address = "127.0.0.1"});
+  // glibc then asks for names by TCP, which leads to the daemon, so its programs need no proxy.
+  spec.environment["RES_OPTIONS"] = "use-vc ndots:1 timeout:15";
+  spec.environment["LOCALDOMAIN"] = ".";
 }
 
 void PlanHostPorts(Spec& spec) {
@@ -105,7 +131,7 @@ void PlanNetwork(Preparation& preparation) {
   Spec& spec = preparation.spec;
   const NetworkPolicy& network = spec.policy->network;
   if (UsesRegistryHosts(spec)) spec.registry_hosts = KnownRegistryHosts(spec);
-  if (!spec.private_network) {
+  if (!IsRelayed(spec)) {
     if (network.netproxy && spec.proxy_address.empty()) {
       spec.notices.emplace_back("--netproxy is deprecated, and does nothing without a sandbox");
     }
@@ -113,6 +139,7 @@ void PlanNetwork(Preparation& preparation) {
   }
   WarnOfUnusableProxy(spec);
   RemoveProxyVariables(spec.environment);
+  if (!spec.private_network) return PlanOnHostNetwork(preparation);
   if (network.netproxy) {
     PlanNetproxy(spec, preparation.host);
   } else {

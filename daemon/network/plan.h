@@ -22,6 +22,9 @@ inline constexpr char kInterceptorPrefix[] = "http-";
 // Adds the listeners, routes, files and variables of a private network to the spec.
 void PlanNetwork(Preparation& preparation);
 
+// The user and password that a sandbox on the host's own loopback gives its proxy.
+inline std::string ProxyLogin(const std::string& key) { return "agentjail:" + key; }
+
 // What `hostname` prints, outside and inside.
 std::string MachineName();
 

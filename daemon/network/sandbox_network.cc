@@ -5,11 +5,22 @@
 #include "daemon/network/plan.h"
 #include "daemon/network/redirect.h"
 #include "policy/network/host_pattern.h"
+#include <openssl/crypto.h>
+#include <algorithm>
+#include <cstring>
+#include "base/supervision.h"
 
 namespace agentjail::net {
 namespace {
 
 constexpr auto kDrainLimit = std::chrono::seconds(5);
+constexpr auto kKnockLimit = std::chrono::seconds(10);
+constexpr uint16_t kNamePort = 53;
+
+Task<> ReadKnock(Socket& client, DoorKnock& knock) {
+  const std::string bytes = co_await Receive(client, sizeof knock);
+  std::memcpy(&knock, bytes.data(), sizeof knock);
+}
 
 UniqueFd TakeDescriptor(Descriptors& descriptors, const char* name) {
   auto node = descriptors.extract(name);
@@ -46,7 +57,7 @@ void SandboxNetwork::Start(const std::shared_ptr<const Spec>& spec, Descriptors 
     }));
   }
   // Without the namespace, a listener meant for inside would open on the host.
-  if (parts_.resumed && bridges_ports_ == spec->private_network) ReopenMissing(descriptors);
+  if (parts_.resumed && bridges_ports_ == IsRelayed(*spec)) ReopenMissing(descriptors);
   for (auto& [name, listener] : descriptors) ServeListener(name, std::move(listener));
   if (!bridges_ports_) return;
   RedirectIpv6IfNeeded();
@@ -77,27 +88,58 @@ void SandboxNetwork::ServeListener(const std::string& name, UniqueFd listener) {
     (name == kRelayListener ? redirects_ipv4_ : redirects_ipv6_) = true;
     doorman_.Serve(std::move(listener),
                    [this](Socket client) { return ServeRedirected(std::move(client)); });
-  } else if (name == kProxyListener) {
-    doorman_.Serve(std::move(listener), [this](Socket client) {
-      return ServeProxyClient(std::move(client), *egress_, relay_);
-    });
+  } else if (name == kDoorListener) {
+    doorman_.Serve(std::move(listener),
+                   [this](Socket client) { return ServeKnocking(std::move(client)); });
   } else if (name.starts_with(kHostPortPrefix)) {
     ports_.AdoptForwarded(std::move(listener));
-  } else if (name.starts_with(kInterceptorPrefix) && parts_.interceptor) {
-    doorman_.Serve(std::move(listener), [this, name](Socket client) {
-      return parts_.interceptor->ServeListener(name, std::move(client));
-    });
+  } else if (name == kProxyListener || (name.starts_with(kInterceptorPrefix) && parts_.interceptor)) {
+    doorman_.Serve(std::move(listener),
+                   [this, name](Socket client) { return ServeNamed(name, std::move(client)); });
   }
+}
+
+Task<> SandboxNetwork::ServeNamed(std::string name, Socket client) {
+  if (name != kProxyListener) {
+    co_await parts_.interceptor->ServeListener(name, std::move(client));
+    co_return;
+  }
+  const std::string login = egress_->spec().proxy_only ? ProxyLogin(parts_.loopback_key) : "";
+  co_await ServeProxyClient(std::move(client), *egress_, relay_, login);
 }
 
 Task<> SandboxNetwork::ServeRedirected(Socket client) {
   const Endpoint original = OriginalDestination(client);
-  const Address address = AddressOf(original);
-  Destination destination{address.ToString(), original.port()};
   if (original == client.local_endpoint()) {
     co_await names_.ServeStream(std::move(client));
     co_return;
   }
+  co_await Forward(std::move(client), AddressOf(original), original.port());
+}
+
+// The door is on the host's loopback, where anyone may try it.
+Task<> SandboxNetwork::ServeKnocking(Socket client) {
+  DoorKnock knock{};
+  const bool knocked = co_await egress_->scope().Within(kKnockLimit, ReadKnock(client, knock));
+  const std::string& key = parts_.loopback_key;
+  if (!knocked || CRYPTO_memcmp(key.data(), knock.key.data(), knock.key.size()) != 0) co_return;
+
+  const Address address(knock.address);
+  const std::vector<Listener>& listeners = egress_->spec().listeners;
+  const auto ours = std::ranges::find(listeners, knock.port, &Listener::port);
+  if (knock.port == kNamePort) {
+    co_await names_.ServeStream(std::move(client));
+  } else if (knock.port != 0 && ours != listeners.end() &&
+             address.Classify() == AddressClass::kLoopback) {
+    co_await ServeNamed(ours->name, std::move(client));
+  } else {
+    co_await Forward(std::move(client), address, knock.port);
+  }
+}
+
+Task<> SandboxNetwork::Forward(Socket client, Address address, uint16_t port) {
+  Destination destination{address.ToString(), port};
+  if (address == Loopback4() || address == Loopback6()) destination.host = "localhost";
   if (NameTable::IsSynthetic(address)) {
     // An address that was never given out is judged as any other address is.
     destination.host = names_.NameOf(address).value_or(destination.host);

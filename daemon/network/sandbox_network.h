@@ -21,6 +21,7 @@ class SandboxNetwork : public std::enable_shared_from_this<SandboxNetwork> {
     std::shared_ptr<Interceptor> interceptor;  // May be null.
     std::string scratch_directory;
     bool resumed = false;
+    std::string loopback_key;
   };
 
   SandboxNetwork(const Executor& executor, const std::shared_ptr<const Spec>& spec, Parts parts);
@@ -36,7 +37,10 @@ class SandboxNetwork : public std::enable_shared_from_this<SandboxNetwork> {
  private:
   void ReopenMissing(Descriptors& descriptors);
   void ServeListener(const std::string& name, UniqueFd listener);
+  Task<> ServeNamed(std::string name, Socket client);
   Task<> ServeRedirected(Socket client);
+  Task<> ServeKnocking(Socket client);
+  Task<> Forward(Socket client, Address address, uint16_t port);
   void RedirectIpv6IfNeeded();
   void StopServices();
 

@@ -58,8 +58,8 @@ class Outside::Door : public Companion {
     Update(spec);
     const auto listener = descriptors.find(kOutsideListener);
     const auto users = descriptors.find(kUserNamespace);
-    if (listener == descriptors.end() || users == descriptors.end()) return;
-    current_->users = Duplicate(users->second.get());
+    if (listener == descriptors.end()) return;
+    if (users != descriptors.end()) current_->users = Duplicate(users->second.get());
     Check(fcntl(listener->second.get(), F_SETFL, O_NONBLOCK), "configure a listener");
     watch_ = outside_.loop_.WhenReadable(
         Duplicate(listener->second.get()),
@@ -131,7 +131,8 @@ void Outside::Serve(Connection& connection, const std::shared_ptr<Current>& curr
   try {
     const std::optional<v1::OutsideRequest> request = caller.ReadRequest();
     if (!request) return;
-    caller.RequireSandboxItself(current->users.get());
+    // Without namespaces, a nested sandbox cannot reach this socket at all.
+    if (HasMounts(current->Get()->tier)) caller.RequireSandboxItself(current->users.get());
     Dispatch(caller, *request);
   } catch (const outside::CannotRun& error) {
     outside::SendFailure(caller.channel, error.status(), error.what());

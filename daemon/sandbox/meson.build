@@ -3,6 +3,7 @@ daemon_sources += files(
   'handover_queue.cc',
   'kept.cc',
   'nesting.cc',
+  'own_files.cc',
   'prepare.cc',
   'previews.cc',
   'registry.cc',

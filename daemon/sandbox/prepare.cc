@@ -24,6 +24,12 @@
 #include "policy/launch/variables.h"
 #include "policy/launch/wire_spec.h"
 #include "policy/secrets/environment.h"
+#include <algorithm>
+#include "base/supervision.h"
+#include "daemon/network/loopback.h"
+#include "daemon/sandbox/own_files.h"
+#include "policy/files/own_paths.h"
+#include "policy/launch/in_place.h"
 
 namespace agentjail {
 namespace {
@@ -49,7 +55,10 @@ std::string RequireDirectory(const Host& host, const std::string& path) {
 }
 
 void AddAgentSocket(Spec& spec, const std::string& scratch_directory) {
-  spec.agent_socket = spec.tier == Tier::kNone ? scratch_directory + ".sock" : kInsideSocket;
+  if (ConfinedInPlace(spec.tier)) spec.inside_directory = JoinPath(scratch_directory, "inside");
+  spec.agent_socket = spec.tier == Tier::kNone
+                          ? scratch_directory + ".sock"
+                          : JoinPath(spec.inside_directory, BaseName(kInsideSocket));
   spec.listeners.push_back(
       {.name = kAgentListener, .kind = Listener::Kind::kUnix, .address = spec.agent_socket});
 }
@@ -69,8 +78,9 @@ void NoteCopies(const MountPlan& plan, Spec& spec) {
 
 v1::SandboxSpec ToLaunchersSpec(const Spec& spec, const MountPlan& plan) {
   v1::SandboxSpec wire = ToWireSpec(spec, plan);
-  if (wire.has_confinement())
-    wire.mutable_confinement()->set_seccomp(SyscallFilter(spec.report_listen));
+  if (wire.has_confinement() && !spec.macos) {
+    wire.mutable_confinement()->set_seccomp(SyscallFilter(spec));
+  }
   return wire;
 }
 
@@ -120,7 +130,7 @@ void Preparer::RunSteps(Sandbox& sandbox, Preparation& preparation, const Host& 
   if (sandbox.request.has_permissions()) {
     const v1::Permissions& permissions = sandbox.request.permissions();
     if (permissions.full()) return;
-    if (permissions.net() && spec.private_network) {
+    if (permissions.net() && IsRelayed(spec)) {
       spec.notices.emplace_back(
           "the policy sets sandbox.required, so --net reaches the allowed hosts only");
       keep(parts_.network.Prepare(preparation, nullptr));
@@ -136,6 +146,7 @@ void Preparer::RunSteps(Sandbox& sandbox, Preparation& preparation, const Host& 
   keep(PrepareAgent(preparation));
   keep(parts_.outside.Prepare(preparation));
   SpareGitConfig(spec, host);
+  if (ConfinedInPlace(spec.tier)) MoveStandIns(spec);
   ResolveFiles(spec, host);
 }
 
@@ -175,11 +186,19 @@ v1::SandboxSpec Preparer::Prepare(Sandbox& sandbox, const Resumption* resumption
     return ToLaunchersSpec(*spec, {});
   }
   MakeCaches(*spec);
-  MountPlan plan = PlanMounts(*spec, spec->files, host);
+  MountPlan plan;
+  if (HasMounts(spec->tier)) {
+    plan = PlanMounts(*spec, spec->files, host);
+  } else if (resumption == nullptr) {
+    MakeOwnFiles(*spec);
+  }
   NoteCopies(plan, *spec);
   for (std::string& report : parts_.guards.TakeReports(spec->project))
     spec->notices.push_back(std::move(report));
   v1::SandboxSpec wire = ToLaunchersSpec(*spec, plan);
+  if (std::ranges::count(spec->listeners, kDoorListener, &Listener::name) > 0) {
+    wire.mutable_confinement()->mutable_supervision()->set_door_key(LoopbackKey(preparation));
+  }
   for (auto& guard : parts_.guards.Guard(spec, std::move(plan), resumption != nullptr)) {
     sandbox.companions.push_back(std::move(guard));
   }
@@ -192,11 +211,15 @@ v1::SandboxSpec Preparer::PrepareNested(Sandbox& sandbox, const Spec& enclosing,
   if (!request.has_permissions()) throw UserError("inside a sandbox, only permish can launch");
   request.mutable_platform()->Clear();  // The caller's word counts for nothing.
   request.mutable_platform()->set_landlock_abi(enclosing.landlock_abi);
+  if (enclosing.tier == Tier::kLandlock) {
+    request.mutable_platform()->set_namespace_error("the enclosing sandbox has no namespaces");
+  }
 
   const RememberingHost host(inside);
   const auto spec = std::make_shared<Spec>(NewSpec(sandbox, host));
   spec->enclosing = enclosing.id;
   spec->policy = enclosing.policy;
+  spec->inside_directory = enclosing.inside_directory;
   if (request.permissions().full()) {
     spec->private_network = false;
     spec->notices.emplace_back("--full does not lift the sandbox that this runs in");
@@ -206,15 +229,20 @@ v1::SandboxSpec Preparer::PrepareNested(Sandbox& sandbox, const Spec& enclosing,
   }
   SetSandboxVariables(*spec, host);
   sandbox.spec = spec;
+  if (ConfinedInPlace(spec->tier) && !request.describe_only()) MakeOwnFiles(*spec);
   return ToLaunchersSpec(
-      *spec, spec->tier == Tier::kNone ? MountPlan() : PlanMounts(*spec, spec->files, host));
+      *spec, HasMounts(spec->tier) ? PlanMounts(*spec, spec->files, host) : MountPlan());
 }
 
 void Preparer::CleanUp(const Sandbox& sandbox) const {
   const std::string scratch = ScratchDirectory(sandbox.id);
   std::error_code ignored;  // What cannot be removed only takes up room.
   std::filesystem::remove_all(scratch, ignored);
-  if (sandbox.spec && sandbox.spec->tier == Tier::kNone) unlink((scratch + ".sock").c_str());
+  if (!sandbox.spec) return;
+  if (sandbox.spec->tier == Tier::kNone) unlink((scratch + ".sock").c_str());
+  if (ConfinedInPlace(sandbox.spec->tier)) {
+    std::filesystem::remove_all(OwnTemporaryDirectory(*sandbox.spec), ignored);
+  }
 }
 
 }  // namespace agentjail

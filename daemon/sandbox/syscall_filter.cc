@@ -9,6 +9,14 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "daemon/host/processes.h"
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/fsverity.h>
+#include <sys/prctl.h>
+#include <map>
+#include <mutex>
+#include "base/supervision.h"
+#include "policy/launch/in_place.h"
 
 namespace agentjail {
 namespace {
@@ -41,38 +49,146 @@ scmp_arg_cmp IntArgumentIs(unsigned index, uint64_t value) {
   return {index, SCMP_CMP_MASKED_EQ, 0xffffffff, value};
 }
 
-std::string CompileFilter(bool report_listen) {
-  const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ALLOW),
-                                                      seccomp_release);
-  if (!filter) throw std::bad_alloc();
-  const auto answer = [&](uint32_t action, int call,
-                          std::initializer_list<scmp_arg_cmp> when = {}) {
-    CheckSeccomp(seccomp_rule_add_array(filter.get(), action, call, when.size(), when.begin()));
-  };
-  const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
-  // Another architecture's call numbers would miss every rule.
-  CheckSeccomp(seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
-  for (const int call : kRefusedCalls) answer(refuse, call);
-  for (const int call : kAbsentCalls) answer(SCMP_ACT_ERRNO(ENOSYS), call);
-  // These type into the user's shell.
-  for (const uint64_t request : {TIOCSTI, TIOCLINUX})
-    answer(refuse, SCMP_SYS(ioctl), {IntArgumentIs(1, request)});
-  // vsock reaches the hypervisor past the network namespace.
-  for (const uint64_t family : {AF_VSOCK, AF_ALG})
-    answer(refuse, SCMP_SYS(socket), {IntArgumentIs(0, family)});
-  if (report_listen) answer(SCMP_ACT_NOTIFY, SCMP_SYS(listen));
+// client/launcher/linux/supervisor/ answers these.
+constexpr const char* kSupervisedCalls[] = {
+    "creat",     "mkdir",       "mkdirat",      "mknod",        "mknodat",  "symlink",
+    "symlinkat", "unlink",      "unlinkat",     "rmdir",        "rename",   "renameat",
+    "renameat2", "link",        "linkat",       "truncate",     "chmod",    "fchmod",
+    "fchmodat",  "chown",       "lchown",       "fchown",       "fchownat", "utime",
+    "utimes",    "futimesat",   "utimensat",    "setxattr",     "lsetxattr", "fsetxattr",
+    "removexattr", "lremovexattr", "fremovexattr", "socket", "socketpair", "listen", "connect"};
+constexpr const char* kSignalCalls[] = {"kill", "tkill", "tgkill", "rt_sigqueueinfo",
+                                        "rt_tgsigqueueinfo"};
 
-  const UniqueFd program = MemoryFile("");
-  CheckSeccomp(seccomp_export_bpf(filter.get(), program.get()));
-  Check(lseek(program.get(), 0, SEEK_SET), "rewind the seccomp filter");
-  return ReadAll(program.get(), 1 << 16, "the seccomp filter");
+// Newer than Debian's libseccomp, and the same on every processor.
+constexpr int kFchmodat2Call = 452;
+constexpr int kSetxattrat = 463;
+constexpr int kRemovexattrat = 466;
+constexpr int kFileSetattr = 469;
+
+struct FilterKind {
+  bool report_listen = false;
+  bool supervised = false;
+  bool supervise_signals = false;
+  bool supervise_reads = false;
+
+  auto operator<=>(const FilterKind&) const = default;
+};
+
+class Filter {
+ public:
+  Filter() : context_(seccomp_init(SCMP_ACT_ALLOW), seccomp_release) {
+    if (!context_) throw std::bad_alloc();
+    // Another architecture's call numbers would miss every rule.
+    CheckSeccomp(seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
+  }
+
+  using Conditions = std::initializer_list<scmp_arg_cmp>;
+
+  void Fail(int error, int call, Conditions when = {}) { Add(SCMP_ACT_ERRNO(error), call, when); }
+  void Hold(int call, Conditions when = {}) { Add(SCMP_ACT_NOTIFY, call, when); }
+
+  std::string Program() const {
+    const UniqueFd program = MemoryFile("");
+    CheckSeccomp(seccomp_export_bpf(context_.get(), program.get()));
+    Check(lseek(program.get(), 0, SEEK_SET), "rewind the seccomp filter");
+    return ReadAll(program.get(), 1 << 16, "the seccomp filter");
+  }
+
+ private:
+  void Add(uint32_t action, int call, Conditions when) {
+    if (call < 0) return;  // This processor has no such call.
+    CheckSeccomp(seccomp_rule_add_array(context_.get(), action, call, when.size(), when.begin()));
+  }
+
+  std::unique_ptr<void, void (*)(void*)> context_;
+};
+
+scmp_arg_cmp HasBit(unsigned index, uint64_t bit) { return {index, SCMP_CMP_MASKED_EQ, bit, bit}; }
+
+void SuperviseFiles(Filter& filter, bool reads) {
+  for (const auto& [call, flags] : {std::pair{SCMP_SYS(open), 1U}, {SCMP_SYS(openat), 2U}}) {
+    if (reads) {
+      filter.Hold(call);
+      continue;
+    }
+    for (const uint64_t bit : {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC, O_DIRECTORY}) {
+      filter.Hold(call, {HasBit(flags, bit)});
+    }
+  }
+  filter.Hold(kFchmodat2Call);
+  // Callers fall back on the older forms. openat2 keeps its flags out of a filter's sight.
+  for (const int call : {SCMP_SYS(openat2), kSetxattrat, kRemovexattrat, kFileSetattr}) {
+    filter.Fail(ENOSYS, call);
+  }
+  // These change a file that is open only for reading.
+  for (const uint64_t request : {FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR, FS_IOC_SETVERSION,
+                                 FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY}) {
+    filter.Fail(EOPNOTSUPP, SCMP_SYS(ioctl), {IntArgumentIs(1, request)});
+  }
+}
+
+void SuperviseSignals(Filter& filter) {
+  for (const char* name : kSignalCalls) filter.Hold(seccomp_syscall_resolve_name(name));
+  filter.Hold(SCMP_SYS(fcntl), {IntArgumentIs(1, F_SETOWN)});
+  // These name their target in a way that can change after it was checked.
+  filter.Fail(ENOSYS, SCMP_SYS(pidfd_send_signal));
+  filter.Fail(EPERM, SCMP_SYS(fcntl), {IntArgumentIs(1, F_SETOWN_EX)});
+  for (const uint64_t request : {FIOSETOWN, SIOCSPGRP}) {
+    filter.Fail(EPERM, SCMP_SYS(ioctl), {IntArgumentIs(1, request)});
+  }
+}
+
+void Supervise(Filter& filter, const FilterKind& kind) {
+  for (const char* name : kSupervisedCalls) filter.Hold(seccomp_syscall_resolve_name(name));
+  SuperviseFiles(filter, kind.supervise_reads);
+  if (kind.supervise_signals) SuperviseSignals(filter);
+  filter.Hold(SCMP_SYS(prlimit64), {{0, SCMP_CMP_NE, 0}, {2, SCMP_CMP_NE, 0}});
+  // A send with this flag connects by itself.
+  filter.Fail(EOPNOTSUPP, SCMP_SYS(sendto), {HasBit(3, MSG_FASTOPEN)});
+  filter.Fail(EOPNOTSUPP, SCMP_SYS(sendmsg), {HasBit(2, MSG_FASTOPEN)});
+  filter.Fail(EOPNOTSUPP, SCMP_SYS(sendmmsg), {HasBit(3, MSG_FASTOPEN)});
+  filter.Hold(SCMP_SYS(prctl), {IntArgumentIs(0, kAskToNarrow)});
+  filter.Fail(0, SCMP_SYS(prctl), {IntArgumentIs(0, kAskIfSupervised)});
+  // The supervisor could not read the arguments of a process that did this.
+  filter.Fail(0, SCMP_SYS(prctl), {IntArgumentIs(0, PR_SET_DUMPABLE), IntArgumentIs(1, 0)});
+}
+
+std::string CompileFilter(const FilterKind& kind) {
+  Filter filter;
+  for (const int call : kRefusedCalls) filter.Fail(EPERM, call);
+  for (const int call : kAbsentCalls) filter.Fail(ENOSYS, call);
+  // These type into the user's shell.
+  for (const uint64_t request : {TIOCSTI, TIOCLINUX}) {
+    filter.Fail(EPERM, SCMP_SYS(ioctl), {IntArgumentIs(1, request)});
+  }
+  if (kind.supervised) {
+    Supervise(filter, kind);
+    return filter.Program();
+  }
+  // vsock reaches the hypervisor past the network namespace.
+  for (const uint64_t family : {AF_VSOCK, AF_ALG}) {
+    filter.Fail(EPERM, SCMP_SYS(socket), {IntArgumentIs(0, family)});
+  }
+  if (kind.report_listen) filter.Hold(SCMP_SYS(listen));
+  return filter.Program();
 }
 
 }  // namespace
 
-const std::string& SyscallFilter(bool report_listen) {
-  static const std::string kFilters[] = {CompileFilter(false), CompileFilter(true)};
-  return kFilters[report_listen ? 1 : 0];
+std::string SyscallFilter(const Spec& spec) {
+  FilterKind kind{.report_listen = spec.report_listen};
+  if (spec.tier == Tier::kLandlock) {
+    kind = {.supervised = true,
+            .supervise_signals = spec.landlock_abi < kLandlockScopeAbi,
+            .supervise_reads = SecretAmongWritable(spec.files) != nullptr};
+  }
+  static std::mutex mutex;
+  static std::map<FilterKind, std::string> compiled;
+  const std::lock_guard lock(mutex);
+  std::string& program = compiled[kind];
+  if (program.empty()) program = CompileFilter(kind);
+  return program;
 }
 
 }  // namespace agentjail

@@ -2,9 +2,11 @@
 
 #include <string>
 
+#include "policy/spec.h"
+
 namespace agentjail {
 
-// The BPF program for a sandbox. With `report_listen`, listen(2) waits for the daemon.
-const std::string& SyscallFilter(bool report_listen);
+// The BPF program that the launcher installs.
+std::string SyscallFilter(const Spec& spec);
 
 }  // namespace agentjail

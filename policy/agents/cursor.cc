@@ -31,10 +31,16 @@ void PinHook(Pin& pin) {
   spec.notices.emplace_back("Cursor's hook follows its documentation and is unverified");
   const std::string file = JoinPath(StatePath(kCursor, spec), "hooks.json");
   const std::string text = ReadSettingsText(pin.host, file);
-  if (!pin.confined()) {
+  // Where it keeps its login on Linux.
+  if (pin.confined()) {
+    spec.requested_paths.push_back({.path = JoinPath(spec.home, ".config/cursor"),
+                                    .access = Access::kWrite,
+                                    .path_class = PathClass::kAgentState});
+  }
+  if (!HasMounts(spec.tier)) {
     if (text.find("agentjail-hook") != std::string::npos) return;
     throw UserError(
-        "with no sandbox, Cursor's hook cannot be set for one run; "
+        "on this tier, Cursor's hook cannot be set for one run; "
         "run `agentjailctl install cursor` first");
   }
   Json config = ParseJsonSettings(text, file);
@@ -48,11 +54,6 @@ void PinHook(Pin& pin) {
   entry["matcher"] = "Write|Edit|Delete|Grep";
   config["hooks"]["preToolUse"].push_back(entry);
   pin.state_files["hooks.json"] = config.dump(2);
-
-  // Where it keeps its login on Linux.
-  spec.requested_paths.push_back({.path = JoinPath(spec.home, ".config/cursor"),
-                                  .access = Access::kWrite,
-                                  .path_class = PathClass::kAgentState});
 }
 
 }  // namespace

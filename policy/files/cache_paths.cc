@@ -54,6 +54,52 @@ std::string CacheKey(std::string_view project) {
   return std::string(BaseName(project).substr(0, 40)) + "-" + ToHex(bytes);
 }
 
+void PointToCache(const Cache& cache, const std::string& given, const std::string& own,
+                  Environment& variables) {
+  if (cache.name == "maven") {
+    variables["MAVEN_OPTS"].append(" -Dmaven.repo.local=").append(own + "/repository");
+  } else if (cache.name == "go") {
+    variables["GOPATH"] = own + ":" + given;
+  } else if (cache.name == "pnpm") {
+    variables["npm_config_store_dir"] = variables["pnpm_config_store_dir"] = own;
+  } else if (cache.name == "yarn") {
+    variables["YARN_GLOBAL_FOLDER"] = own;
+  } else if (cache.name == "bun") {
+    variables["BUN_INSTALL_CACHE_DIR"] = own;
+  } else if (!cache.variable.empty()) {
+    variables[std::string(cache.variable)] = own;
+  }
+}
+
+// Without mounts a variable leads to the cache, and links in it lead to the user's own entries.
+void MoveCache(RuleBuilder& rules, const Cache& cache, const ResolvedPath& place,
+               const std::string& store) {
+  Spec& spec = rules.spec();
+  const std::string own = JoinPath(store, cache.name) + "-moved";
+  PathRule rule{.path = own,
+                .access = Access::kWrite,
+                .path_class = PathClass::kCache,
+                .backing = Backing::kOtherPath,
+                .content = own,
+                .kind = NodeKind::kDirectory};
+  spec.files.Set(rule);
+  PointToCache(cache, rules.FromVariable(cache.variable, cache.root), own, spec.environment);
+  for (const std::string_view name : cache.kept) {
+    const std::string kept = JoinPath(place.path, name);
+    if (name.empty() || rules.host().Stat(kept).kind == NodeKind::kAbsent) continue;
+    rules.Reveal(kept, PathClass::kToolchain);
+    if (name == "node/corepack") {
+      spec.environment.try_emplace("COREPACK_HOME", kept);
+      continue;
+    }
+    rule.path = JoinPath(own, name);
+    rule.path_class = PathClass::kToolchain;
+    rule.content = kept;
+    rule.kind = NodeKind::kSymlink;
+    spec.files.Set(rule);
+  }
+}
+
 void AddCache(RuleBuilder& rules, const Cache& cache, const std::string& store, bool always) {
   const Spec& spec = rules.spec();
   const std::string moved = rules.FromVariable(cache.variable, cache.root);
@@ -63,6 +109,7 @@ void AddCache(RuleBuilder& rules, const Cache& cache, const std::string& store, 
   if (place.kind != NodeKind::kDirectory && !(always && place.kind == NodeKind::kAbsent)) return;
   if (Contains(place.path, spec.home) || Contains(place.path, spec.project)) return;
   if (spec.files.Governing(place.path).access == Access::kWrite) return;
+  if (ConfinedInPlace(spec.tier)) return MoveCache(rules, cache, place, store);
 
   rules.Add({.access = Access::kWrite,
              .path_class = PathClass::kCache,

@@ -114,7 +114,10 @@ PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path,
                                   ? ResolvedPath{.path = written, .kind = NodeKind::kDevice}
                                   : ResolvePath(host, path);
   PathVerdict verdict{.path = target.path, .rule = spec.files.Governing(target.path)};
-  if (const PathRule* hiding = HidingRule(spec.files, target)) verdict.rule = *hiding;
+  const bool in_place = ConfinedInPlace(spec.tier);
+  if (const PathRule* hiding = HidingRule(spec.files, target); hiding != nullptr && !in_place) {
+    verdict.rule = *hiding;
+  }
   if (verdict.rule.path.size() <= 1 &&
       (Contains("/dev", target.path) || Contains("/proc", target.path))) {
     verdict.rule = {.path = target.path,
@@ -135,7 +138,7 @@ PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path,
   }
   if (verdict.allowed) return verdict;
   if (rule.path_class == PathClass::kOutside && wanted == Access::kRead &&
-      spec.files.ShowsBeneath(target.path)) {
+      (!in_place || rule.path == "/") && spec.files.ShowsBeneath(target.path)) {
     verdict.allowed = true;
     verdict.reason = "it lies on the way to a readable path, so its names can be listed";
     return verdict;

@@ -7,6 +7,7 @@ policy_sources += files(
   'glob.cc',
   'judge_path.cc',
   'new_repositories.cc',
+  'own_paths.cc',
   'path_rule.cc',
   'permish.cc',
   'policy_paths.cc',

@@ -9,6 +9,7 @@
 #include "policy/files/policy_paths.h"
 #include "policy/files/resolve.h"
 #include "proto/launch.pb.h"
+#include "policy/files/own_paths.h"
 
 namespace agentjail {
 namespace {
@@ -42,6 +43,10 @@ void AddBase(RuleBuilder& rules, const v1::Permissions& permissions) {
 // directory lies beneath it.
 void AddFreshTemporary(RuleBuilder& rules, bool nested) {
   Spec& spec = rules.spec();
+  if (ConfinedInPlace(spec.tier)) {
+    spec.environment["TMPDIR"] = AddOwnDirectory(rules, "tmp") + "/";
+    return AddInsideDirectory(rules);
+  }
   const std::string outer = NormalizePath(Lookup(spec.environment, "TMPDIR"));
   const std::string base = outer.starts_with("/tmp/permish-") ? outer : "/tmp";
   const std::string path = nested ? base + "/permish-" + spec.id : "/tmp";
@@ -147,14 +152,47 @@ void AddScratchCaches(RuleBuilder& rules, const v1::Permissions& permissions) {
   }
 }
 
+// The same without mounts, where a variable must lead to each.
+void MoveScratchCaches(RuleBuilder& rules, const v1::Permissions& permissions) {
+  if (permissions.write_any()) return;
+  Spec& spec = rules.spec();
+  const std::string own = AddOwnDirectory(rules, "cache");
+  const auto move = [&](const char* variable, std::string_view usual, Access enough) {
+    const ResolvedPath place = ResolvePath(rules.host(), rules.FromVariable(variable, usual));
+    if (spec.files.Governing(place.path).access >= enough) return;
+    spec.environment[variable] = JoinPath(own, BaseName(usual));
+  };
+  move("XDG_CACHE_HOME", ".cache", Access::kRead);
+  move("GOCACHE", ".cache/go-build", Access::kWrite);
+  move("CCACHE_DIR", ".cache/ccache", Access::kWrite);
+  move("UV_CACHE_DIR", ".cache/uv", Access::kWrite);
+  if (!permissions.net()) return;
+  move("npm_config_cache", ".npm", Access::kWrite);
+  move("GOPATH", "go", Access::kWrite);
+  move("CARGO_HOME", ".cargo", Access::kWrite);
+  spec.environment["MAVEN_OPTS"].append(" -Dmaven.repo.local=").append(own + "/maven");
+}
+
 // Inside a sandbox no new mount would be writable, but the caches are the project's own already.
 void AddEnclosingCaches(RuleBuilder& rules, const Spec& enclosing) {
   for (const auto& [path, rule] : enclosing.files.all()) {
     const PathRule& present = rules.spec().files.Governing(path);
     const bool named = present.path == path && present.path_class != PathClass::kToolchain;
     if (rule.path_class != PathClass::kCache || rule.access != Access::kWrite || named) continue;
-    rules.Add({.access = Access::kWrite, .path_class = PathClass::kCache},
+    rules.Add(ConfinedInPlace(enclosing.tier)
+                  ? rule
+                  : PathRule{.access = Access::kWrite, .path_class = PathClass::kCache},
               {.path = path, .kind = NodeKind::kDirectory});
+  }
+}
+
+// The command inherits the variables that name them.
+void KeepGeneratedFiles(Spec& spec, const Spec& enclosing) {
+  for (auto [path, rule] : enclosing.files.all()) {
+    if (rule.backing != Backing::kText || !Contains(spec.inside_directory, path)) continue;
+    rule.backing = Backing::kOtherPath;
+    rule.content = path;
+    spec.files.Set(std::move(rule));
   }
 }
 
@@ -190,6 +228,7 @@ void ResolvePermishFiles(Spec& spec, const Host& host, const v1::Permissions& pe
   RevealToolchains(rules);
   AddRepository(rules, permissions);
   if (enclosing == nullptr && permissions.net()) AddSshConfigCopies(rules);
+  if (enclosing != nullptr && ConfinedInPlace(spec.tier)) KeepGeneratedFiles(spec, *enclosing);
   for (const PathRule& requested : spec.requested_paths) rules.Add(requested);
   for (const std::string_view variable : {"HOME", "PWD"}) {
     rules.KeepLinks(ResolvePath(host, Lookup(spec.launch_environment, variable)));
@@ -198,7 +237,7 @@ void ResolvePermishFiles(Spec& spec, const Host& host, const v1::Permissions& pe
 
   const std::vector<ExtraPath> extras = AddExtraPaths(rules, permissions);
   if (enclosing == nullptr) {
-    AddScratchCaches(rules, permissions);
+    (ConfinedInPlace(spec.tier) ? MoveScratchCaches : AddScratchCaches)(rules, permissions);
   } else if (permissions.write()) {
     AddEnclosingCaches(rules, *enclosing);
   }

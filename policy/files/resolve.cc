@@ -7,6 +7,7 @@
 #include "policy/files/new_repositories.h"
 #include "policy/files/policy_paths.h"
 #include "policy/files/sensitive_names.h"
+#include "policy/files/own_paths.h"
 
 namespace agentjail {
 namespace {
@@ -17,6 +18,11 @@ constexpr size_t kMaxNestedRepositories = 100;
 
 void AddTemporary(RuleBuilder& rules) {
   const bool is_private = rules.spec().policy->file.private_tmp;
+  if (ConfinedInPlace(rules.spec().tier)) {
+    AddOwnDirectory(rules, "tmp");
+    AddInsideDirectory(rules);
+    if (is_private) return;
+  }
   rules.Add({.path = "/tmp",
              .access = Access::kWrite,
              .path_class = PathClass::kTemporary,

@@ -141,7 +141,10 @@ void HideConfigDirectory(RuleBuilder& rules) {
 
 void ProtectSelf(RuleBuilder& rules) {
   Spec& spec = rules.spec();
-  spec.files.EraseBeneath(spec.state_directory, [](const PathRule&) { return true; });
+  // Without mounts, what the sandbox has of its own lies there. No policy can make such a rule.
+  spec.files.EraseBeneath(spec.state_directory, [&](const PathRule& rule) {
+    return rule.backing == Backing::kHost || !ConfinedInPlace(spec.tier);
+  });
   rules.KeepLinks(ResolvePath(rules.host(), rules.InHome(".agentjail")),
                   {.shown = false, .pinned = true});
   HideWithLinkedContent(rules, spec.state_directory, PathClass::kSelf);

@@ -4,11 +4,11 @@
 #include "base/text.h"
 #include "policy/files/built_in.h"
 #include "policy/files/glob.h"
+#include "policy/files/own_paths.h"
+#include "base/supervision.h"
 
 namespace agentjail {
 namespace {
-
-constexpr int kSocketRightAbi = 9;  // From here on Landlock refuses the host's Unix sockets.
 
 constexpr std::string_view kSystemPaths[] = {"/usr",
                                              "/bin",
@@ -102,14 +102,16 @@ void AddSystemPaths(RuleBuilder& rules) {
 }
 
 void AddRuntimePaths(RuleBuilder& rules) {
-  if (rules.spec().landlock_abi >= kSocketRightAbi) {
+  if (rules.spec().landlock_abi >= kLandlockSocketAbi) {
     rules.Grant("/run", Access::kRead, PathClass::kSystem);
     rules.KeepLinks(ResolvePath(rules.host(), "/var/run"));
     for (const std::string_view path : kPrivateRuntimePaths)
       HideIfPresent(rules, std::string(path));
   }
   const std::string runtime(Lookup(rules.spec().launch_environment, "XDG_RUNTIME_DIR"));
-  if (runtime.starts_with("/run/user/")) {
+  if (runtime.starts_with("/run/user/") && ConfinedInPlace(rules.spec().tier)) {
+    rules.spec().environment["XDG_RUNTIME_DIR"] = AddOwnDirectory(rules, "runtime");
+  } else if (runtime.starts_with("/run/user/")) {
     rules.Add({.path = runtime,
                .access = Access::kWrite,
                .path_class = PathClass::kTemporary,
@@ -119,7 +121,7 @@ void AddRuntimePaths(RuleBuilder& rules) {
 
 // In a user namespace root's files seem to be nobody's, and ssh refuses to include such a file.
 void AddSshConfigCopies(RuleBuilder& rules) {
-  if (rules.spec().uid == 0) return;
+  if (rules.spec().uid == 0 || ConfinedInPlace(rules.spec().tier)) return;
   if (const auto text = rules.host().Read("/etc/ssh/ssh_config", 1 << 18)) {
     CopySshIncludes(rules, *text, 4);
   }
@@ -127,7 +129,7 @@ void AddSshConfigCopies(RuleBuilder& rules) {
 
 void HideHostSockets(RuleBuilder& rules) {
   const Spec& spec = rules.spec();
-  if (spec.landlock_abi >= kSocketRightAbi) return;
+  if (spec.landlock_abi >= kLandlockSocketAbi || ConfinedInPlace(spec.tier)) return;
   const std::string table = rules.host().Read("/proc/net/unix", 16 << 20).value_or("");
   for (const std::string_view line : Split(table, '\n')) {
     const size_t start = line.find(" /");

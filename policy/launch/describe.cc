@@ -24,6 +24,11 @@ class Page {
 std::string DescribeTier(const Spec& spec) {
   if (spec.tier == Tier::kNone) return "none (nothing is confined)";
   if (spec.tier == Tier::kMounts) return "mounts (namespaces and seccomp)";
+  if (spec.tier == Tier::kSeatbelt) return "seatbelt";
+  if (spec.tier == Tier::kLandlock) {
+    return "landlock (Landlock ABI " + std::to_string(spec.landlock_abi) +
+           ", seccomp and a supervisor)";
+  }
   return "full (namespaces, Landlock ABI " + std::to_string(spec.landlock_abi) + " and seccomp)";
 }
 
@@ -35,7 +40,7 @@ void DescribeFiles(const Spec& spec, Page& page) {
     if (absent && rule.path_class != PathClass::kPolicy) continue;
     std::string note(RuleId(rule));
     if (rule.source != "built-in") note += ", " + rule.source;
-    if (rule.backing == Backing::kOtherPath)
+    if (rule.backing == Backing::kOtherPath && rule.content != path)
       note += ", from " + AbbreviateHome(rule.content, spec.home);
     if (rule.backing == Backing::kText) note += ", generated";
     if (rule.backing == Backing::kEmpty) note += ", private";
@@ -50,9 +55,11 @@ void DescribeFiles(const Spec& spec, Page& page) {
 
 void DescribeNetwork(const Spec& spec, Page& page) {
   const NetworkPolicy& network = spec.policy->network;
-  if (!spec.private_network) return page.Line("network:", "the caller's own");
-  if (!spec.permissions.empty() && spec.netlink.empty()) {
-    return page.Line("network:", "none but a private loopback");
+  if (!IsRelayed(spec)) return page.Line("network:", "the caller's own");
+  if (!spec.permissions.empty() && spec.listeners.size() <= 1) {
+    return page.Line("network:", spec.private_network ? "none but a private loopback"
+                                 : spec.supervised    ? "none but its own servers"
+                                                      : "none but this machine's loopback");
   }
   using Outbound = NetworkPolicy::Outbound;
   page.Line("network:", network.outbound == Outbound::kOpen   ? "open"

@@ -1,5 +1,6 @@
 policy_sources += files(
   'describe.cc',
+  'in_place.cc',
   'mirrors.cc',
   'mount_plan.cc',
   'repair.cc',

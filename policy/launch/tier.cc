@@ -2,11 +2,19 @@
 
 #include "base/error.h"
 #include "proto/launch.pb.h"
+#include "base/supervision.h"
 
 namespace agentjail {
 namespace {
 
-constexpr int kSignalScopeAbi = 6;
+// `refusal` is a cause, a semicolon and a remedy. Nobody in a pod of ours can act on the remedy.
+void NoteLandlockTier(Spec& spec, const std::string& refusal) {
+  const bool remote = !Lookup(spec.launch_environment, "AGENTJAIL_CLOUD_SESSION").empty();
+  spec.notices.push_back(
+      "landlock tier: hidden files' sizes and dates show, ports are this machine's, UDP is off and "
+      "writes are slower, since " +
+      (remote ? refusal.substr(0, refusal.find(';')) : refusal));
+}
 
 void RunUnconfined(Spec& spec, const std::string& cause) {
   if (spec.policy->sandbox.required) {
@@ -35,17 +43,29 @@ void ChooseTier(Spec& spec, const v1::LaunchRequest& request) {
     return RunUnconfined(spec, "AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED is set and set-up failed: " +
                                    request.setup_error());
   }
-  if (!refusal.empty() && !permish && spec.landlock_abi == 0) {
-    return RunUnconfined(spec, "the kernel has no Landlock, and " + refusal);
-  }
-  if (!refusal.empty()) throw UserError("nothing ran, since " + refusal);
-
-  spec.tier = spec.landlock_abi > 0 ? Tier::kFull : Tier::kMounts;
-  spec.private_processes =
-      spec.enclosing.empty() && (permish || spec.landlock_abi < kSignalScopeAbi);
   // Where the sandbox is required, --net must not lead around the allowlist.
-  spec.private_network =
+  const bool relayed =
       !request.permissions().net() || (spec.policy->sandbox.required && spec.enclosing.empty());
+  const std::string& obstacle = spec.macos ? request.platform().seatbelt_error() : refusal;
+  if (!obstacle.empty() && (spec.macos || spec.landlock_abi == 0)) {
+    if (permish) throw UserError("nothing ran, since " + obstacle);
+    return RunUnconfined(spec, (spec.macos ? "" : "the kernel has no Landlock, and ") + obstacle);
+  }
+
+  spec.private_network = false;
+  if (spec.macos) {
+    spec.tier = Tier::kSeatbelt;
+    spec.proxy_only = relayed;
+  } else if (!refusal.empty()) {
+    spec.tier = Tier::kLandlock;
+    spec.supervised = relayed;
+    if (spec.enclosing.empty()) NoteLandlockTier(spec, refusal);
+  } else {
+    spec.tier = spec.landlock_abi > 0 ? Tier::kFull : Tier::kMounts;
+    spec.private_processes =
+        spec.enclosing.empty() && (permish || spec.landlock_abi < kLandlockScopeAbi);
+    spec.private_network = relayed;
+  }
   if (spec.tier == Tier::kMounts) {
     spec.notices.emplace_back(
         "this kernel has no Landlock, so Unix sockets that appear later in readable places can be "

@@ -6,6 +6,8 @@
 #include "base/state.h"
 #include "policy/files/git_layout.h"
 #include "policy/files/glob.h"
+#include "policy/files/own_paths.h"
+#include "policy/launch/in_place.h"
 
 namespace agentjail {
 namespace {
@@ -42,6 +44,7 @@ void SetSandboxVariables(Spec& spec, const Host& host) {
     if (spec.enclosing.empty()) environment.erase("AGENTJAIL_SHIELDED");
     return;
   }
+  if (ConfinedInPlace(spec.tier)) environment["AGENTJAIL_INSIDE"] = spec.inside_directory;
   if (!spec.permissions.empty()) {
     const bool moved = ResolvePath(host, Lookup(environment, "PWD")).path != spec.directory;
     if (moved && environment.contains("PWD")) environment["PWD"] = spec.directory;
@@ -62,6 +65,22 @@ void SetSandboxVariables(Spec& spec, const Host& host) {
                       temporary.links.empty() && rule.access == Access::kWrite &&
                       (rule.backing == Backing::kHost || rule.path == temporary.path);
   if (!usable) environment["TMPDIR"] = "/tmp";
+  if (!ConfinedInPlace(spec.tier)) return;
+
+  // Programs are built and run there, which a secret beside them would prevent.
+  const PathRule& chosen = usable ? rule : spec.files.Governing(ResolvePath(host, "/tmp").path);
+  if (chosen.access != Access::kWrite || host.Stat(chosen.path).kind == NodeKind::kAbsent ||
+      SecretAmongWritable(spec.files, chosen.path) != nullptr) {
+    environment["TMPDIR"] = OwnTemporaryDirectory(spec);
+    environment["CLAUDE_CODE_TMPDIR"] = environment["TMPDIR"];
+  }
+  if (const PathRule* secret = SecretAmongWritable(spec.files, spec.project);
+      secret != nullptr && spec.tier == Tier::kLandlock) {
+    spec.notices.push_back(
+        "to hide " + AbbreviateHome(secret->path, spec.home) +
+        " on this tier, a program made after the launch runs only from a folder that exists now "
+        "and holds nothing hidden; after a first build or install, launch again");
+  }
 }
 
 }  // namespace agentjail

@@ -2,6 +2,8 @@
 
 #include "base/path.h"
 #include "base/state.h"
+#include "base/supervision.h"
+#include "policy/launch/in_place.h"
 
 namespace agentjail {
 namespace {
@@ -40,10 +42,12 @@ void Confine(const Spec& spec, const MountPlan& plan, v1::Confinement& confineme
   confinement.set_private_network(spec.private_network);
   confinement.set_private_processes(spec.private_processes);
   confinement.mutable_mounts()->Add(plan.steps.begin(), plan.steps.end());
-  confinement.set_landlock(spec.tier == Tier::kFull);
-  AddGrants(spec, plan, confinement);
+  confinement.set_landlock(spec.tier == Tier::kFull || spec.tier == Tier::kLandlock);
+  confinement.set_in_place(ConfinedInPlace(spec.tier));
+  if (HasMounts(spec.tier)) AddGrants(spec, plan, confinement);
+  if (spec.tier == Tier::kLandlock) DescribeSupervision(spec, confinement);
   confinement.set_any_abstract_socket(spec.files.Governing("/").connect);
-  confinement.set_seccomp_notifies(spec.report_listen);
+  confinement.set_seccomp_notifies(spec.report_listen || spec.tier == Tier::kLandlock);
   for (const NetlinkBatch& batch : spec.netlink) {
     v1::NetlinkBatch& sent = *confinement.add_netlink();
     sent.set_protocol(batch.protocol);
@@ -63,6 +67,9 @@ v1::SandboxSpec ToWireSpec(const Spec& spec, const MountPlan& plan) {
   wire.set_id(spec.id);
   if (spec.tier != Tier::kNone) Confine(spec, plan, *wire.mutable_confinement());
   for (const Listener& listener : spec.listeners) {
+    // Without a network namespace, the daemon answers on these in another way.
+    const bool is_daemons = listener.kind == Listener::Kind::kTcp && listener.name != kDoorListener;
+    if (is_daemons && ConfinedInPlace(spec.tier)) continue;
     v1::Listener& sent = *wire.add_listeners();
     sent.set_name(listener.name);
     sent.set_kind(ToWire(listener.kind));

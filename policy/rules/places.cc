@@ -150,6 +150,15 @@ std::string Canonical(const Host& host, std::string_view path, bool follow) {
 
 void ApplySpec(const std::vector<Place>& places, const Spec& spec, Location& location) {
   const PathRule& rule = spec.files.Governing(location.path);
+  // Without mounts, the sandbox's caches, temporary files and agent state lie among our files.
+  if (ConfinedInPlace(spec.tier) && rule.access != Access::kNone &&
+      (rule.backing != Backing::kHost || rule.path_class == PathClass::kAgentState ||
+       rule.path_class == PathClass::kAgentSettings)) {
+    location.in &= ~kOwnFiles;
+    if (rule.path_class == PathClass::kTemporary && location.path != rule.path) {
+      location.in = (location.in & ~kOutside) | kTemporary;
+    }
+  }
   if (rule.path_class == PathClass::kSecret && rule.access == Access::kNone) {
     location.in |= kCredential;
   } else if (rule.path_class == PathClass::kSelf) {

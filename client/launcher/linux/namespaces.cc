@@ -9,6 +9,11 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <algorithm>
+#include <csignal>
 
 namespace agentjail {
 namespace {
@@ -20,10 +25,26 @@ bool SysctlIs(const char* path, char digit) {
          value[1] == '\n';
 }
 
-std::string ExplainRefusal(int error) {
-  if (NamespacesNeedProbe()) {
-    return "AppArmor restricts user namespaces; install agentjail under /usr/local and load its "
-           "profile, as docs/sandbox.md shows";
+bool AppArmorRestricts() {
+  return SysctlIs("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", '1');
+}
+
+bool IsFiltered() { return prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER; }
+
+// Container runtimes cover parts of /proc, and the kernel then mounts no other.
+bool ProcIsMasked() {
+  return std::ranges::any_of(
+      std::initializer_list<const char*>{"/proc/sys", "/proc/kcore", "/proc/keys"}, [](auto path) {
+        struct statx status {};
+        return statx(AT_FDCWD, path, 0, 0, &status) == 0 &&
+               (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+      });
+}
+
+std::string ExplainRefusal(int error, bool unshared) {
+  if (AppArmorRestricts() && (unshared || !IsFiltered())) {
+    return "AppArmor restricts user namespaces; run scripts/quickstart --apparmor, or install the "
+           ".deb (docs/install.md)";
   }
   if (SysctlIs("/proc/sys/user/max_user_namespaces", '0')) {
     return "user namespaces are turned off; raise the sysctl user.max_user_namespaces";
@@ -31,7 +52,16 @@ std::string ExplainRefusal(int error) {
   if (SysctlIs("/proc/sys/kernel/unprivileged_userns_clone", '0')) {
     return "user namespaces are turned off; set the sysctl kernel.unprivileged_userns_clone to 1";
   }
-  return std::string("the kernel refuses a new user namespace (") + std::strerror(error) +
+  if (IsFiltered() && !unshared) {
+    return "a container's seccomp filter refuses user namespaces; give the container a profile "
+           "that allows them (docs/hosts.md)";
+  }
+  if (ProcIsMasked() && unshared) {
+    return "this container masks /proc, or refuses mounts; unmask it and allow them "
+           "(docs/hosts.md)";
+  }
+  return std::string("the kernel refuses ") + (unshared ? "to set up " : "") +
+         "a user namespace (" + std::strerror(error) +
          "); in a container or a chroot, allow user namespaces or run on the host";
 }
 
@@ -44,7 +74,7 @@ void WriteProcFile(const std::string& path, const std::string& text) {
 std::string Unshare(Namespaces wanted) {
   const int flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWIPC |
                     (wanted.network ? CLONE_NEWNET : 0) | (wanted.processes ? CLONE_NEWPID : 0);
-  return unshare(flags) == 0 ? "" : ExplainRefusal(errno);
+  return unshare(flags) == 0 ? "" : ExplainRefusal(errno, /*unshared=*/false);
 }
 
 void MapIds(const std::string& process, unsigned uid, unsigned gid) {
@@ -57,25 +87,37 @@ void MapIds(const std::string& process, unsigned uid, unsigned gid) {
 }
 
 std::string ProbeNamespaces() {
+  constexpr int kAfterUnshare = 0x80;  // Added to the child's errno.
+  const auto child_action = signal(SIGCHLD, SIG_DFL);
   const pid_t child = Check(fork(), "fork");
   if (child == 0) {
     const uid_t uid = geteuid();
     const gid_t gid = getegid();
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET) == -1) _exit(errno);
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID) == -1) _exit(errno);
     try {
       MapIds("/proc/self", uid, gid);
+      Check(mount("none", "/dev", "tmpfs", 0, nullptr), "mount");
+      if (const pid_t member = Check(fork(), "fork"); member != 0) {
+        int status = 0;
+        waitpid(member, &status, 0);
+        _exit(WEXITSTATUS(status));
+      }
+      Check(mount("none", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr), "mount");
     } catch (const std::system_error& error) {
-      _exit(error.code().value());
+      _exit(kAfterUnshare | error.code().value());
     }
-    _exit(mount("none", "/dev", "tmpfs", 0, nullptr) == 0 ? 0 : errno);
+    _exit(0);
   }
   int status = 0;
   Check(waitpid(child, &status, 0), "wait for the probe");
-  return status == 0 ? "" : ExplainRefusal(WIFEXITED(status) ? WEXITSTATUS(status) : EPERM);
+  signal(SIGCHLD, child_action);
+  const int code = WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
+  return code == 0 ? "" : ExplainRefusal(code & ~kAfterUnshare, code >= kAfterUnshare);
 }
 
 bool NamespacesNeedProbe() {
-  return SysctlIs("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", '1');
+  return IsFiltered() || AppArmorRestricts() || ProcIsMasked() ||
+         SysctlIs("/proc/sys/user/max_user_namespaces", '0');
 }
 
 }  // namespace agentjail

@@ -6,9 +6,6 @@
 // The steps after which a process can no longer change its sandbox.
 namespace agentjail {
 
-// 0 if the kernel has no Landlock.
-int LandlockAbi();
-
 // Also sets no_new_privs, which Landlock and seccomp require.
 void DropCapabilities();
 void RestrictPaths(const v1::Confinement& confinement);

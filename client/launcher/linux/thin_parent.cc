@@ -1,8 +1,10 @@
 #include "client/launcher/linux/thin_parent.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -22,9 +24,9 @@ sigset_t OnlySignal(int number) {
   return set;
 }
 
-// Process 1 reaps orphans. It is also a witness: it shares the caller's process group, so a signal
-// that it got too was sent to the whole group. When the parent is gone, so is the namespace.
-int RunInit(void* parent_socket) {
+// The witness shares the caller's process group, so a signal that it got too was sent to the whole
+// group. In a PID namespace it is process 1: it reaps orphans, and ends them all with the parent.
+int RunWitness(void* parent_socket) {
   signal(SIGCHLD, SIG_IGN);
   dup2(static_cast<int>(reinterpret_cast<intptr_t>(parent_socket)), STDIN_FILENO);
   closefrom(STDIN_FILENO + 1);
@@ -38,11 +40,11 @@ int RunInit(void* parent_socket) {
 }
 
 // It shares the parent's memory, which spares a copy; both make only system calls from here on.
-pid_t StartInit(int parent_socket) {
+pid_t StartWitness(int parent_socket) {
   alignas(16) static char stack[16384];
-  return Check(clone(RunInit, std::end(stack), CLONE_VM | SIGCHLD,
+  return Check(clone(RunWitness, std::end(stack), CLONE_VM | SIGCHLD,
                      reinterpret_cast<void*>(intptr_t{parent_socket})),
-               "start process 1");
+               "start the witness of signals");
 }
 
 bool ChildGotItToo(int witness, pid_t child, int number) {
@@ -59,62 +61,91 @@ void TakeDefaultAction(int number) {
   sigprocmask(SIG_BLOCK, &only, nullptr);
 }
 
-// Returns the child's wait status.
-int StandIn(pid_t child, int witness, const sigset_t& all) {
-  for (;;) {
-    const int number = sigwaitinfo(&all, nullptr);
-    if (number == SIGCHLD) {
-      int status = 0;
-      if (waitpid(child, &status, WNOHANG | WUNTRACED) != child) continue;
-      if (!WIFSTOPPED(status)) return status;
-      TakeDefaultAction(WSTOPSIG(status));
-    } else if (number > 0 && !ChildGotItToo(witness, child, number)) {
-      kill(child, number);
-    }
-  }
-}
-
 }  // namespace
 
-void ContinueInPidNamespace() {
+void CloseAllBut(std::vector<int> kept) {
+  const int last = std::ranges::max(kept);
+  for (int fd = STDIN_FILENO; fd < last; ++fd) {
+    if (std::ranges::count(kept, fd) == 0) close(fd);
+  }
+  closefrom(last + 1);
+}
+
+ThinParent::ThinParent() {
   sigset_t all;
-  sigset_t original_mask;
   sigfillset(&all);
-  sigprocmask(SIG_SETMASK, &all, &original_mask);
-  const auto original_child_action = signal(SIGCHLD, SIG_DFL);
+  sigprocmask(SIG_SETMASK, &all, &original_mask_);
+  original_child_action_ = signal(SIGCHLD, SIG_DFL);
 
   int ends[2];
   Check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), "socketpair");
-  const UniqueFd witness(ends[0]);
-  const pid_t init = StartInit(ends[1]);
+  witness_.reset(ends[0]);
+  witness_process_ = StartWitness(ends[1]);
   close(ends[1]);
 
-  const UniqueFd terminal(open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY));
-  const bool foreground = terminal && tcgetpgrp(terminal.get()) == getpgrp();
-  const pid_t child = Check(fork(), "fork");
-  if (child == 0) {
-    signal(SIGCHLD, original_child_action);
-    sigprocmask(SIG_SETMASK, &original_mask, nullptr);
-    return;
-  }
+  terminal_.reset(open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NOCTTY));
+  foreground_ = terminal_ && tcgetpgrp(terminal_.get()) == getpgrp();
+}
 
-  // A pipe or a connection must end when the child closes it.
-  for (int fd = STDIN_FILENO; fd < std::max(witness.get(), terminal.get()); ++fd) {
-    if (fd != witness.get() && fd != terminal.get()) close(fd);
-  }
-  closefrom(std::max(witness.get(), terminal.get()) + 1);
-  const int status = StandIn(child, witness.get(), all);
-  kill(init, SIGKILL);
-  waitpid(init, nullptr, 0);
+void ThinParent::RestoreSignals() const {
+  signal(SIGCHLD, original_child_action_);
+  sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
+}
 
-  // A shell inside takes the terminal, and cannot name this group to give it back.
-  const pid_t holder = foreground ? tcgetpgrp(terminal.get()) : getpgrp();
-  if (holder != getpgrp() && kill(-holder, 0) == -1) tcsetpgrp(terminal.get(), getpgrp());
+void ThinParent::StandInFor(pid_t child) { StandIn(child, -1); }
+
+void ThinParent::StandInThrough(UniqueFd reports, pid_t child) {
+  middle_ = child;
+  pid_t command = 0;
+  if (read(reports.get(), &command, sizeof command) != sizeof command) _exit(1);  // It said why.
+  StandIn(command, reports.get());
+}
+
+// Returns the command's wait status.
+int ThinParent::AwaitEnd(pid_t command, int reports) const {
+  sigset_t all;
+  sigfillset(&all);
+  pollfd watched[] = {{signalfd(-1, &all, SFD_NONBLOCK), POLLIN}, {reports, POLLIN}};
+  for (;;) {
+    if (poll(watched, std::size(watched), -1) == -1) continue;
+    int status = SIGKILL;  // What becomes of a command whose own parent is killed.
+    if (watched[1].revents != 0) {
+      if (read(reports, &status, sizeof status) <= 0) return status;
+    } else {
+      signalfd_siginfo received{};
+      if (read(watched[0].fd, &received, sizeof received) <= 0) continue;
+      const int number = static_cast<int>(received.ssi_signo);
+      if (number != SIGCHLD && !ChildGotItToo(witness_.get(), command, number)) {
+        kill(command, number);
+      }
+      if (number != SIGCHLD || waitpid(command, &status, WNOHANG | WUNTRACED) != command) continue;
+    }
+    if (!WIFSTOPPED(status)) return status;
+    TakeDefaultAction(WSTOPSIG(status));
+  }
+}
+
+void ThinParent::StandIn(pid_t command, int reports) {
+  CloseAllBut({witness_.get(), terminal_.get(), reports});
+  const int status = AwaitEnd(command, reports);
+  kill(witness_process_, SIGKILL);
+  waitpid(witness_process_, nullptr, 0);
+  if (middle_ != 0) waitpid(middle_, nullptr, 0);  // A container's process 1 may reap nothing.
+
+  // A shell inside takes the terminal, and may be unable to give it back.
+  const pid_t holder = foreground_ ? tcgetpgrp(terminal_.get()) : getpgrp();
+  if (holder != getpgrp() && kill(-holder, 0) == -1) tcsetpgrp(terminal_.get(), getpgrp());
   if (WIFEXITED(status)) _exit(WEXITSTATUS(status));
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   TakeDefaultAction(WTERMSIG(status));
   _exit(128 + WTERMSIG(status));
+}
+
+void ContinueInPidNamespace() {
+  ThinParent parent;
+  if (const pid_t child = Check(fork(), "fork"); child != 0) parent.StandInFor(child);
+  parent.RestoreSignals();
 }
 
 }  // namespace agentjail

@@ -6,11 +6,11 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/launch/in_place.h"
 
 namespace agentjail {
 namespace {
 
-constexpr char kTrustSource[] = "the sandbox's trusted certificates";
 constexpr char kInsideAdded[] = "/dev/agentjail/ca.pem";
 constexpr char kInsideKeystore[] = "/dev/agentjail/cacerts";
 

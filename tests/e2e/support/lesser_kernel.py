@@ -3,11 +3,15 @@
 import ctypes
 import errno
 import os
+import signal
 import sys
 
 CALLS = {
     "landlock": ("landlock_create_ruleset", errno.ENOSYS),
     "namespaces": ("unshare", errno.EPERM),
+    "capabilities": ("mount", errno.EACCES),  # AppArmor lets `unshare` pass, and refuses this.
+    "borrowing": ("pidfd_getfd", errno.EPERM),  # As container runtimes do.
+    "peeking": ("process_vm_readv", errno.EPERM),
     "mounts": ("move_mount", errno.EPERM),
 }
 ALLOW, FAIL_WITH = 0x7FFF0000, 0x00050000
@@ -20,4 +24,6 @@ for feature in sys.argv[1].split(","):
     number = seccomp.seccomp_syscall_resolve_name(name.encode())
     assert seccomp.seccomp_rule_add(context, FAIL_WITH | error, number, 0) == 0
 assert seccomp.seccomp_load(context) == 0
+for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python itself.
+    signal.signal(ignored, signal.SIG_DFL)
 os.execvp(sys.argv[2], sys.argv[2:])
