@@ -11,6 +11,7 @@ class AuditLog;
 class Host;
 class PolicyStore;
 class Sandboxes;
+class Sessions;
 class ToolAsks;
 
 // The daemon's long-lived parts, as the RPC services see them. main.cc builds them.
@@ -24,6 +25,7 @@ struct Daemon {
   Sandboxes& sandboxes;
   Approvals& approvals;
   ToolAsks& tool_asks;
+  Sessions& sessions;
 
   // Both return at once; the process ends after the calls under way are answered. Live sandboxes
   // outlast a restart. After a stop their hooks deny and their network is closed.

@@ -25,6 +25,7 @@
 #include "daemon/outside/outside.h"
 #include "daemon/rpc/server.h"
 #include "daemon/sandbox/registry.h"
+#include "daemon/sessions/sessions.h"
 
 namespace agentjail {
 namespace {
@@ -105,8 +106,9 @@ int RunServer(const std::string& given_home) {
   EventLoop loop("sandboxes");
   FileGuards guards(loop, host, audit, helper);
   Outside outside(loop, approvals, host, audit);
+  Sessions sessions(home, state, host, audit);
   const Preparer preparer(
-      {home, state, ProgramDirectory(), host, audit, policies, network, guards, outside});
+      {home, state, ProgramDirectory(), host, audit, policies, network, guards, outside, sessions});
   RpcServer server(std::string(Trim(ReadFile(JoinPath(state, kControlToken), 1024).value())));
   Registry registry(
       {loop, preparer, helper, audit, policies, keeper, [&](UniqueFd listener, std::string id) {
@@ -121,9 +123,11 @@ int RunServer(const std::string& given_home) {
                 .sandboxes = registry,
                 .approvals = approvals,
                 .tool_asks = tool_asks,
+                .sessions = sessions,
                 .stop = [&] { ending.Request(0); },
                 .restart = [&] { ending.Request(kRestartStatus); }};
 
+  sessions.Start(registry);
   server.Start(daemon);
   registry.Start();
   policies.Watch([&] { registry.ReloadPolicies(); });

@@ -8,6 +8,7 @@
 #include "client/ctl/commands.h"
 #include "client/ctl/completion/complete.h"
 #include "client/ctl/install.h"
+#include "client/ctl/session/commands.h"
 #include "client/ctl/terminal.h"
 #include "client/ctl/times.h"
 #include "client/ctl/ui.h"
@@ -44,6 +45,7 @@ class CommandLine : public CommandTree {
     AddTrustCommands();
     AddApprovalCommands(*this, options_);
     AddUiCommand(*this, options_);
+    AddSessionCommands(*this, options_);
     AddInstallCommands(root());
     Command(root(), "complete", "For shells: complete the NUL-ended words on standard input",
             [this] { return Complete(root()); });
@@ -125,7 +127,8 @@ class CommandLine : public CommandTree {
     command.add_option("--verdict,--action", audit_.verdicts)
         ->delimiter(',')
         ->transform(CLI::IsMember(verdicts, CLI::ignore_case));
-    command.add_option("--session", audit_.session, "A sandbox's ID, or its start");
+    command.add_option("--session", audit_.session,
+                       "A session's name, or the start of a sandbox's ID");
     command.add_option("--tool", audit_.tool, "The agent's name for a tool, such as Bash");
     command.add_option("--rule", audit_.rule, "A rule ID or glob");
     command.add_option("--grep", audit_.text, "Text in the subject or the reason");
@@ -168,6 +171,7 @@ class CommandLine : public CommandTree {
       return action();
     });
     command.add_option("--agent", question_.agent, "As a launch of this agent");
+    command.add_option("--session", options_.scope.session, "In this session's copy");
     return WithScope(command);
   }
 

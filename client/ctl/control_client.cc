@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/state.h"
+#include "base/text.h"
 #include "client/rpc/connect.h"
 #include "proto/control.grpc.pb.h"
 
@@ -59,6 +60,7 @@ class ControlClient::Channel {
 v1::Context MakeContext(const Scope& scope) {
   v1::Context context;
   DescribeCaller(context);
+  context.set_session(ToValidUtf8(scope.session));
   if (!scope.policy_file.empty()) {
     context.set_policy_file(
         JoinPath(context.directory(), ExpandHome(scope.policy_file, HomeDirectory())));

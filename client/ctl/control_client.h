@@ -15,6 +15,7 @@ struct Scope {
   bool tunnel = false;
   bool netproxy = false;
   bool no_gateway = false;
+  std::string session;
 };
 v1::Context MakeContext(const Scope& scope = {});
 

@@ -26,5 +26,6 @@ ctl_sources = files(
 subdir('completion')
 subdir('doctor')
 subdir('service')
+subdir('session')
 ctl_dependencies = [client_rpc, stubs, json, dependency('CLI11'), dependency('libcrypto')]
 executable('agentjailctl', ctl_sources, dependencies: ctl_dependencies, install: true)

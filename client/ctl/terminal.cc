@@ -38,6 +38,7 @@ const char* ColourOf(std::string_view word) {
 }  // namespace
 
 void DisableColour() { UsesColour() = false; }
+bool ShowsColour() { return UsesColour(); }
 
 void PrintRaw(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 

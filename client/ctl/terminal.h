@@ -8,6 +8,7 @@
 namespace agentjail::ctl {
 
 void DisableColour();
+bool ShowsColour();
 
 // Only for text that is printable already.
 void PrintRaw(std::string_view text);

@@ -19,6 +19,7 @@ namespace {
 
 // The first launch in a large tree searches it.
 constexpr std::chrono::seconds kLaunchTimeout(60);
+constexpr std::chrono::seconds kSessionTimeout(24 * 3600);  // A new session copies it.
 
 void DescribePlatform(const std::string& directory, v1::Platform& platform) {
   DescribeKernel(platform);
@@ -79,7 +80,7 @@ v1::LaunchReply RequestLaunch(const v1::LaunchRequest& request,
   v1::LaunchReply reply;
   CallDaemon(nested ? ConnectToAgentSocket(kInsideSocket) : ConnectToControl(),
              nested ? "/agentjail.v1.Agent/Narrow" : "/agentjail.v1.Control/Launch", request, reply,
-             kLaunchTimeout, meanwhile);
+             request.session().empty() ? kLaunchTimeout : kSessionTimeout, meanwhile);
   return reply;
 }
 

@@ -24,4 +24,5 @@ agentjail_sources += files(
   'linux/thin_parent.cc',
   'shield.cc',
   'shield_flags.cc',
+  'session_launch.cc',
 )

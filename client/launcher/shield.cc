@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "client/launcher/launch.h"
+#include "client/launcher/session_launch.h"
 
 namespace agentjail {
 namespace {
@@ -23,12 +24,18 @@ v1::LaunchRequest ShieldRequest(const ShieldFlags& flags, const std::string& age
   }
   context.mutable_settings()->Add(flags.settings.begin(), flags.settings.end());
   request.set_agent(agent);
+  request.set_session(flags.session);
   request.set_describe_only(flags.profile_print);
   for (const std::string& word : command) request.add_argv(word);
   try {
     if (!command.empty()) request.set_program(FindProgram(command[0], context.directory()));
   } catch (const ExitError&) {
-    if (!flags.profile_print) throw;
+    // A session's copy may hold a program that the project does not.
+    if (!flags.session.empty() && command[0].find('/') != std::string::npos) {
+      request.set_program(NormalizePath(JoinPath(context.directory(), command[0])));
+    } else if (!flags.profile_print) {
+      throw;
+    }
   }
   return request;
 }
@@ -56,7 +63,8 @@ std::string RehearseSetUp(v1::LaunchRequest request) {
 
 [[noreturn]] void StayInEnclosingSandbox(const ShieldFlags& flags,
                                          const std::vector<std::string>& command) {
-  if (flags.profile_print || !flags.policy_file.empty() || !flags.settings.empty()) {
+  if (flags.profile_print || !flags.policy_file.empty() || !flags.settings.empty() ||
+      !flags.session.empty() || flags.cloud) {
     throw UserError(
         "this is already a sandbox, whose policy no flag can change; use permish to narrow it");
   }
@@ -80,7 +88,9 @@ int RunShield(ShieldForm form, const std::string& agent, std::span<const std::st
     command.insert(command.begin(), agent == "cursor" ? "cursor-agent" : agent);
   }
   if (InsideSandbox()) StayInEnclosingSandbox(flags, command);
+  if (flags.cloud) LaunchInCloud(flags, agent, command);
 
+  Detachment detachment(flags);
   v1::LaunchRequest request = ShieldRequest(flags, agent, command);
   if (flags.profile_print) {
     DescribeKernel(*request.mutable_platform(), /*certain=*/true);
@@ -93,6 +103,7 @@ int RunShield(ShieldForm form, const std::string& agent, std::span<const std::st
   }
   const v1::SandboxSpec spec = EnterShield(request);
   PrintNotices("agentjail", spec);
+  detachment.ReportStart();
   Exec(spec);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/session_names.h"
 #include "client/launcher/launch.h"
 
 namespace agentjail {
@@ -35,8 +36,39 @@ bool HasFlag(const ShieldFlags& flags, std::string_view flag) {
   return std::ranges::any_of(flags.settings, [&](auto& setting) { return setting.flag() == flag; });
 }
 
+size_t TakeSessionFlag(ShieldForm form, std::span<const std::string> arguments,
+                       ShieldFlags& flags) {
+  const std::string& word = arguments[0];
+  if (word == "--cloud" || word == "--detach" || word == "--yes") {
+    (word == "--cloud" ? flags.cloud : word == "--detach" ? flags.detach : flags.yes) = true;
+    return 1;
+  }
+  const bool separate = word == "--session";
+  if (!separate && !word.starts_with("--session=")) return 0;
+  if (separate && (arguments.size() == 1 || arguments[1] == "--")) {
+    RefuseUsage(form, "--session needs a name: --session NAME");
+  }
+  flags.session = separate ? arguments[1] : word.substr(word.find('=') + 1);
+  const std::string problem = SessionNameProblem(flags.session);
+  if (!problem.empty()) RefuseUsage(form, problem);
+  return separate ? 2 : 1;
+}
+
+// Among an agent's own arguments they would be passed on, and the work done in the real project.
+void RefuseLateSessionFlags(ShieldForm form, std::span<const std::string> arguments) {
+  for (const std::string& word : arguments) {
+    if (word == "--") return;
+    if (word == "--session" || word.starts_with("--session=")) {
+      RefuseUsage(form,
+                  "--session must come before the agent's own arguments; to pass it on to "
+                  "the agent, put `--` before them");
+    }
+  }
+}
+
 // Returns how many arguments the flag at the front took; 0 if it is not ours.
 size_t TakeFlag(ShieldForm form, std::span<const std::string> arguments, ShieldFlags& flags) {
+  if (const size_t taken = TakeSessionFlag(form, arguments, flags)) return taken;
   const std::string& word = arguments[0];
   if (word == "--profile-print") {
     flags.profile_print = true;
@@ -63,8 +95,10 @@ size_t TakeFlag(ShieldForm form, std::span<const std::string> arguments, ShieldF
 
 ShieldFlags ParseShieldFlags(ShieldForm form, std::span<const std::string> arguments) {
   ShieldFlags flags;
+  bool marked = false;
   while (!arguments.empty() && arguments[0].starts_with('-')) {
     if (arguments[0] == "--") {
+      marked = true;
       arguments = arguments.subspan(1);
       break;
     }
@@ -75,6 +109,11 @@ ShieldFlags ParseShieldFlags(ShieldForm form, std::span<const std::string> argum
     arguments = arguments.subspan(taken);
   }
   flags.rest.assign(arguments.begin(), arguments.end());
+  if (form == ShieldForm::kAgent && !marked) RefuseLateSessionFlags(form, arguments);
+  if (flags.profile_print && (flags.cloud || flags.detach)) {
+    RefuseUsage(form, "--profile-print runs nothing; leave out --cloud and --detach");
+  }
+  if (flags.detach && !flags.cloud && flags.session.empty()) flags.session = NewSessionName();
 
   if (flags.rest.empty() && form != ShieldForm::kAgent && !flags.profile_print) {
     RefuseUsage(form, "no command given; put it after `--`");
@@ -93,6 +132,9 @@ ShieldFlags ParseShieldFlags(ShieldForm form, std::span<const std::string> argum
 
 std::string_view ShieldFlagsHelp() {
   return R"(Launch flags:
+  --session NAME         work on that session's own copy of the project
+  --cloud                run the session on your Kubernetes cluster (--yes: ask nothing)
+  --detach               run the session in the background
   --policy=PATH          use this file instead of ~/.agentjail/policy.yaml
   --profile-print        print what would be enforced, and run nothing
   --tunnel               intercept TLS, and record every request

@@ -19,6 +19,10 @@ enum class ShieldForm {
 struct ShieldFlags {
   bool help = false;
   bool profile_print = false;
+  bool cloud = false;
+  bool detach = false;
+  bool yes = false;
+  std::string session;
   std::string policy_file;
   std::vector<v1::FlagSetting> settings;
   std::vector<std::string> rest;  // The command, or the agent's arguments.

@@ -15,6 +15,7 @@
 #include "daemon/config/policy_store.h"
 #include "policy/agents/explain.h"
 #include "policy/agents/profile.h"
+#include "policy/files/session_view.h"
 #include "policy/rules/judge.h"
 #include "proto/control.pb.h"
 
@@ -156,7 +157,7 @@ std::vector<agents::RefusedHost> RefusedHosts(AuditLog& audit, const Spec& spec)
 v1::EvaluateReply EvaluateToolCall(Daemon& daemon, const Spec& spec,
                                    const v1::EvaluateRequest& request) {
   if (spec.id.empty()) NoteFallback(daemon, spec);
-  Decision decision = Judge(request.call(), spec, daemon.host);
+  Decision decision = Judge(request.call(), spec, SessionHost(daemon.host, spec));
   AuditEvent row = RowFor(spec, request.call());
   bool is_news = true;
   bool is_queued = false;
@@ -199,8 +200,8 @@ v1::EvaluateReply EvaluateToolCall(Daemon& daemon, const Spec& spec,
 
 v1::ExplainReply ExplainFailure(Daemon& daemon, const Spec& spec,
                                 const v1::ExplainRequest& request) {
-  const std::vector<agents::Refusal> refusals =
-      agents::FindRefusals(spec, daemon.host, request, RefusedHosts(daemon.audit, spec));
+  const std::vector<agents::Refusal> refusals = agents::FindRefusals(
+      spec, SessionHost(daemon.host, spec), request, RefusedHosts(daemon.audit, spec));
   for (const agents::Refusal& refusal : refusals) {
     AuditEvent row = RowFor(spec, request.call());
     row.details["explained"] = std::exchange(row.subject, refusal.subject);

@@ -11,6 +11,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "daemon/agents/state_view.h"
+#include "policy/files/session_view.h"
 
 namespace agentjail::agents {
 namespace {
@@ -23,9 +24,10 @@ bool MakeOrShare(const Preparation& preparation, const std::string& path) {
   const std::string marker =
       JoinPath(preparation.scratch_directory, "agent-made-" + std::string(BaseName(path)));
   if (preparation.resumed) return preparation.host.Stat(marker).kind == NodeKind::kFile;
-  const auto found = made_directories.find(path);
+  const std::string real = OnHost(preparation.spec, path);
+  const auto found = made_directories.find(real);
   const bool is_shared = found != made_directories.end() && !found->second.expired();
-  if (mkdir(path.c_str(), 0777) == -1 && !is_shared) return false;
+  if (mkdir(real.c_str(), 0777) == -1 && !is_shared) return false;
   WriteNewFile(marker, "");
   return true;
 }
@@ -43,7 +45,7 @@ void OfferWorktrees(const Preparation& preparation, const std::string& path,
   const bool may_be_used =
       spec.interactive || HasFlag(spec.argv, "--worktree") || HasFlag(spec.argv, "-w");
   if (may_be_used && !preparation.describe_only && MakeOrShare(preparation, path)) {
-    made.emplace(made.begin(), path);  // Left before its parent.
+    made.emplace(made.begin(), OnHost(spec, path));  // Left before its parent.
   }
 }
 
@@ -66,7 +68,7 @@ bool CopyLocalSettings(const Preparation& preparation, const SettingsFile& file,
 
   if (!preparation.describe_only) {
     // Another sandbox may be able to put a link in the directory's place.
-    UniqueFd handle = OpenDirectoryHandle(directory);
+    UniqueFd handle = OpenDirectoryHandle(OnHost(preparation.spec, directory));
     const std::string held = JoinPath(PathThrough(handle.get()), file.name);
     write_back.Hold(std::move(handle));
     write_back.AddSettings({file, held, copy, base});
@@ -121,7 +123,8 @@ std::vector<MadeDirectory> ShowProjectSettings(const Preparation& preparation,
     if (path == write_back.real_directory() || !ResolvePath(preparation.host, path).links.empty()) {
       continue;
     }
-    if (!preparation.describe_only && MakeOrShare(preparation, path)) made.emplace_back(path);
+    if (!preparation.describe_only && MakeOrShare(preparation, path))
+      made.emplace_back(OnHost(spec, path));
     if (preparation.host.Stat(path).kind != NodeKind::kDirectory) continue;
     const std::string worktrees = JoinPath(path, profile.worktrees);
     if (!profile.worktrees.empty()) OfferWorktrees(preparation, worktrees, made);

@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/files/session_view.h"
 
 namespace agentjail::agents {
 namespace {
@@ -208,7 +211,28 @@ class StateView {
     return database;
   }
 
+  // A session has conversations of its own. Gemini's `policies` are the user's choices.
+  bool ShowSessionsOwn(const std::string& name) {
+    const std::string own = SessionAgentState(spec_, name);
+    if (own.empty() || !write_back_.layout().IsListed(name) || name == "policies") return false;
+    const std::string real = JoinPath(real_, name);
+    const std::string shown = JoinPath(copy_, name);
+    write_back_.AddShown(name);
+    Request(BackedBy(WritableRule(real), own));
+    if (!makes_files_) return true;
+    const bool is_file = std::ranges::count(profile_.state, name) > 0;
+    MakeDirectories(is_file ? std::string(ParentOf(own)) : own);
+    if (is_file) MakeIfAbsent(own);
+    if (!HasMounts(spec_.tier)) {
+      if (!is_file || link(own.c_str(), shown.c_str()) == -1) MakeLink(own, shown);
+    } else if (host_.Stat(real).kind == NodeKind::kSymlink) {
+      MakeLink(host_.LinkTarget(real), shown);
+    }
+    return true;
+  }
+
   void ShowEntry(const std::string& name) {
+    if (ShowSessionsOwn(name)) return;
     const std::string real = JoinPath(real_, name);
     const Node node = host_.Stat(real);
     const Role role = write_back_.layout().RoleOf(name, node);

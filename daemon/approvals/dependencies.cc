@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "daemon/audit/digest.h"
 #include "daemon/http/outside.h"
+#include "policy/files/session_view.h"
 
 namespace agentjail {
 namespace {
@@ -181,7 +182,7 @@ class DependencySearch {
     }
     // No process can set the time of a change.
     struct stat status {};
-    stat(target.path.c_str(), &status);
+    stat(OnHost(spec_, target.path).c_str(), &status);
     Record(target.path, "changed " + std::to_string(ChangeTime(status).tv_sec) + "." +
                             std::to_string(ChangeTime(status).tv_nsec) + " inode " +
                             std::to_string(status.st_ino));

@@ -8,6 +8,7 @@
 #include "daemon/approvals/dependencies.h"
 #include "daemon/approvals/display.h"
 #include "daemon/audit/digest.h"
+#include "policy/files/session_view.h"
 #include "proto/tool.pb.h"
 
 namespace agentjail {
@@ -53,7 +54,8 @@ ToolAsks::Progress ToolAsks::Ask(const Spec& spec, const v1::EvaluateRequest& re
   const v1::ToolCall& call = request.call();
   ApprovalRequest question = RequestFor(call, reason);
   if (!call.command().empty() && call.directory().starts_with('/')) {
-    question.dependencies = FindDependencies(spec, host_, call.directory(), {call.command()});
+    question.dependencies =
+        FindDependencies(spec, SessionHost(host_, spec), call.directory(), {call.command()});
   }
   std::string identity;
   for (const std::string& field : {spec.id, question.subject, question.directory}) {

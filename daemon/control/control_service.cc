@@ -11,6 +11,7 @@
 #include "daemon/control/handlers.h"
 #include "daemon/rpc/services.h"
 #include "daemon/sandbox/sandboxes.h"
+#include "daemon/sessions/sessions.h"
 #include "policy/files/resolve.h"
 #include "policy/secrets/redact.h"
 #include "proto/control.grpc.pb.h"
@@ -113,7 +114,11 @@ class ControlService final : public v1::Control::Service {
 
   grpc::Status ReadAudit(grpc::ServerContext* context, const v1::AuditQuery* request,
                          v1::AuditPage* reply) override {
-    return Serve(context, reply, [&] { return daemon_.audit.Read(*request); });
+    return Serve(context, reply, [&] {
+      v1::AuditQuery query = *request;
+      query.set_session(daemon_.sessions.AuditPrefix(query.session()));
+      return daemon_.audit.Read(query);
+    });
   }
 
   grpc::Status VerifyAudit(grpc::ServerContext* context, const v1::AuditQuery*,

@@ -11,6 +11,7 @@
 #include "policy/agents/profile.h"
 #include "policy/config/settings.h"
 #include "policy/files/judge_path.h"
+#include "policy/files/session_view.h"
 #include "policy/network/host_pattern.h"
 #include "policy/network/judge_host.h"
 #include "policy/rules/judge.h"
@@ -136,7 +137,7 @@ std::vector<Spec> ForEachAgent(const Spec& spec, const Host& host) {
 
 v1::WhyReply AnswerWhy(Daemon& daemon, const v1::WhyRequest& request) {
   const auto spec = daemon.sandboxes.Preview(request.context(), request.agent());
-  v1::WhyReply reply = AnswerQuestion(*spec, daemon.host, request);
+  v1::WhyReply reply = AnswerQuestion(*spec, SessionHost(daemon.host, *spec), request);
   NameManagedLimits(*spec->policy, reply);
   for (const std::string& notice : spec->policy->notices) reply.add_notices(notice);
   if (!spec->policy->sandbox.enabled) {

@@ -19,7 +19,8 @@ DirectoryWatch::DirectoryWatch(EventLoop& loop) {
 }
 
 bool DirectoryWatch::Add(const std::string& directory, const std::shared_ptr<Listener>& listener,
-                         bool writes) {
+                         bool writes, const std::string& shown_as) {
+  const std::string& name = shown_as.empty() ? directory : shown_as;
   const std::lock_guard lock(mutex_);
   if (subscriptions_.size() >= next_tidying_) DropUnused();
   const int watch =
@@ -30,9 +31,9 @@ bool DirectoryWatch::Add(const std::string& directory, const std::shared_ptr<Lis
     // Compared without locking: the last owner must not be found here, under the mutex.
     const bool same =
         !other.listener.owner_before(listener) && !listener.owner_before(other.listener);
-    return other.listener.expired() || (same && other.directory == directory);
+    return other.listener.expired() || (same && other.directory == name);
   });
-  subscribers.push_back({directory, listener});
+  subscribers.push_back({name, listener});
   return true;
 }
 

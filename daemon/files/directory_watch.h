@@ -26,9 +26,10 @@ class DirectoryWatch {
   explicit DirectoryWatch(EventLoop& loop);
 
   // Lasts for as long as the listener does. Returns false if the user is out of watches. With
-  // `writes`, a file that was written and closed counts too.
+  // `writes`, a file that was written and closed counts too. Changes are reported beneath
+  // `shown_as`, if that is given.
   bool Add(const std::string& directory, const std::shared_ptr<Listener>& listener,
-           bool writes = false);
+           bool writes = false, const std::string& shown_as = {});
 
  private:
   struct Subscription {

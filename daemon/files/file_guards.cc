@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "policy/files/session_view.h"
 
 namespace agentjail {
 namespace {
@@ -37,13 +38,13 @@ std::vector<std::unique_ptr<Companion>> FileGuards::Guard(const std::shared_ptr<
   return companions;
 }
 
-void FileGuards::WatchAround(const std::string& path,
+void FileGuards::WatchAround(const Spec& spec, const std::string& path,
                              const std::shared_ptr<DirectoryWatch::Listener>& listener) {
   std::string directory(ParentOf(path));
-  while (directory != "/" && host_.Stat(directory).kind != NodeKind::kDirectory) {
+  while (directory != "/" && host_.Stat(OnHost(spec, directory)).kind != NodeKind::kDirectory) {
     directory.resize(ParentOf(directory).size());
   }
-  if (!directories_.Add(directory, listener)) {
+  if (!directories_.Add(OnHost(spec, directory), listener, /*writes=*/false, directory)) {
     throw UserError("cannot watch " + directory + "; " + FileEvents::kWatchesRemedy);
   }
 }

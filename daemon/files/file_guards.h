@@ -38,7 +38,7 @@ class FileGuards {
 
   // Watches the directory that holds `path`, or would. Throws UserError if the user is out of
   // watches.
-  void WatchAround(const std::string& path,
+  void WatchAround(const Spec& spec, const std::string& path,
                    const std::shared_ptr<DirectoryWatch::Listener>& listener);
 
  private:

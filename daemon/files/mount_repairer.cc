@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "daemon/files/file_guards.h"
 #include "daemon/host/local_host.h"
+#include "policy/files/session_view.h"
 #include "policy/launch/repair.h"
 
 namespace agentjail {
@@ -25,11 +26,12 @@ class MountRepairer : public FileGuard {
     for (const MountPlan::Paths* paths : {&plan_.guarded, &plan_.bound}) {
       for (const std::string& path : *paths) {
         if (Contains("/dev", path) || !watched.insert(ParentOf(path)).second) continue;
-        guards_.WatchAround(path, shared_from_this());
+        guards_.WatchAround(*spec_, path, shared_from_this());
       }
     }
     for (const std::string& directory : plan_.mirrored) {
-      if (!watched.contains(directory)) guards_.WatchAround(directory + "/.", shared_from_this());
+      if (!watched.contains(directory))
+        guards_.WatchAround(*spec_, directory + "/.", shared_from_this());
     }
   }
 
@@ -59,7 +61,8 @@ class MountRepairer : public FileGuard {
     const std::set<std::string> changed = std::exchange(pending_, {});
     try {
       Watch();  // A directory on the way may be new.
-      const v1::MountJob job = PlanRepair(*spec_, plan_, RememberingHost(guards_.host()), changed);
+      const SessionHost host(guards_.host(), *spec_);
+      const v1::MountJob job = PlanRepair(*spec_, plan_, RememberingHost(host), changed);
       if (job.changes().empty()) return;
       guards_.helper().Run(job, {namespaces_[0].get(), namespaces_[1].get(), namespaces_[2].get()});
       for (const v1::MountJob::Change& change : job.changes()) {

@@ -7,6 +7,7 @@
 #include "daemon/files/file_guards.h"
 #include "daemon/files/quarantine.h"
 #include "policy/files/new_repositories.h"
+#include "policy/files/session_view.h"
 #include "policy/launch/repair.h"
 
 namespace agentjail {
@@ -16,7 +17,7 @@ namespace {
 class TriggerWatch : public FileGuard {
  public:
   TriggerWatch(FileGuards& guards, std::shared_ptr<const Spec> spec)
-      : guards_(guards), spec_(std::move(spec)) {
+      : guards_(guards), spec_(std::move(spec)), host_(guards.host(), *spec_) {
     for (const auto& [path, rule] : spec_->files.all()) {
       if (IsAbsentTrigger(spec_->files, rule)) absent_.push_back(&rule);
     }
@@ -26,7 +27,7 @@ class TriggerWatch : public FileGuard {
     std::set<std::string_view> watched;
     for (const PathRule* rule : absent_) {
       if (watched.insert(ParentOf(rule->path)).second)
-        guards_.WatchAround(rule->path, shared_from_this());
+        guards_.WatchAround(*spec_, rule->path, shared_from_this());
     }
   }
 
@@ -46,13 +47,13 @@ class TriggerWatch : public FileGuard {
 
   void Finish() override {
     for (const PathRule* rule : absent_) Inspect(*rule);
-    for (const std::string& path : FindNewGitTriggers(*spec_, guards_.host())) MoveAside(path);
+    for (const std::string& path : FindNewGitTriggers(*spec_, host_)) MoveAside(path);
     TellTerminal();
   }
 
  private:
   void Inspect(const PathRule& rule) {
-    const ResolvedPath found = ResolvePath(guards_.host(), rule.path);
+    const ResolvedPath found = ResolvePath(host_, rule.path);
     if (found.kind == NodeKind::kAbsent && found.links.empty()) return;
     if (rule.quarantine) {
       // Never what a link leads to: the sandbox chose that.
@@ -67,8 +68,8 @@ class TriggerWatch : public FileGuard {
   void MoveAside(const std::string& path) {
     const std::string rule = "file_policy/quarantine";
     try {
-      const std::string moved =
-          Quarantine(path, JoinPath(spec_->state_directory, "quarantine/" + spec_->id));
+      const std::string moved = Quarantine(
+          OnHost(*spec_, path), JoinPath(spec_->state_directory, "quarantine/" + spec_->id));
       if (moved.empty()) return;
       Report(path, "deny", rule,
              "appeared while the sandbox ran, and git would obey it unasked; it is now " +
@@ -106,6 +107,7 @@ class TriggerWatch : public FileGuard {
 
   FileGuards& guards_;
   const std::shared_ptr<const Spec> spec_;
+  const SessionHost host_;
   std::vector<const PathRule*> absent_;
   std::set<std::string> reported_;
   std::string for_terminal_;

@@ -13,13 +13,7 @@ namespace {
 git_repository* OpenRepository(const std::string& work_tree) {
   struct stat status {};
   if (lstat((work_tree + "/.git").c_str(), &status) == -1) return nullptr;
-  static std::once_flag initialised;
-  std::call_once(initialised, [] {
-    git_libgit2_init();
-    git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
-    const char* extensions[] = {"worktreeconfig", "partialclone", "relativeworktrees"};
-    git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, std::size(extensions));
-  });
+  InitializeGit();
   git_repository* repository = nullptr;
   git_repository_open_ext(&repository, work_tree.c_str(), GIT_REPOSITORY_OPEN_NO_SEARCH, nullptr);
   return repository;
@@ -30,6 +24,16 @@ std::string IndexPath(git_repository* repository) {
 }
 
 }  // namespace
+
+void InitializeGit() {
+  static std::once_flag initialised;
+  std::call_once(initialised, [] {
+    git_libgit2_init();
+    git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
+    const char* extensions[] = {"worktreeconfig", "partialclone", "relativeworktrees"};
+    git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, std::size(extensions));
+  });
+}
 
 GitFacts::GitFacts(std::string work_tree)
     : work_tree_(std::move(work_tree)),

@@ -8,6 +8,9 @@ struct git_repository;
 
 namespace agentjail {
 
+// Call before any use of libgit2.
+void InitializeGit();
+
 // Asks libgit2 about a repository. It runs nothing, so a sandbox may have written what it reads.
 // A repository that it cannot open ignores and tracks nothing.
 class GitFacts {

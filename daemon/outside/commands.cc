@@ -11,6 +11,7 @@
 #include "daemon/approvals/display.h"
 #include "daemon/audit/audit_sink.h"
 #include "daemon/http/outside.h"
+#include "policy/files/session_view.h"
 
 namespace agentjail::outside {
 namespace {
@@ -68,7 +69,7 @@ Dependencies DependenciesOf(const Spec& spec, const Host& host, const Command& c
                             Trees trees) {
   std::vector<std::string> words = command.argv;
   words[0] = command.program;
-  return FindDependencies(spec, host, command.directory, words, trees);
+  return FindDependencies(spec, SessionHost(host, spec), command.directory, words, trees);
 }
 
 // Logs grow and work goes on while the person decides, so only what they can have read must hold.
@@ -94,7 +95,7 @@ bool AwaitApproval(Caller& caller, const Command& command, ApprovalRequest reque
   request.program = command.program;
   request.dependencies = DependenciesOf(*spec, caller.host, command, Trees::kWhole);
   const Dependencies reviewed = DependenciesOf(*spec, caller.host, command, Trees::kLeftOut);
-  if (SandboxControls(*spec, caller.host, command.program)) {
+  if (SandboxControls(*spec, SessionHost(caller.host, *spec), command.program)) {
     request.warnings.push_back("the sandbox can write the program, " +
                                DisplayWord(command.program));
   }
@@ -126,8 +127,16 @@ void HandOverPipes(Caller& caller, Process& process) {
                       std::array{input.get(), output.get(), errors.get()});
 }
 
+// What a session runs outside works on its copy, wherever the command names the project.
+Command AsOnHost(const Spec& spec, Command command) {
+  command.program = OnHost(spec, command.program);
+  command.environment["PWD"] = command.directory = OnHost(spec, command.directory);
+  for (std::string& word : command.argv) word = OnHost(spec, word);
+  return command;
+}
+
 void Supervise(Caller& caller, const Command& command) {
-  Process process(command);
+  Process process(AsOnHost(*caller.spec(), command));
   HandOverPipes(caller, process);
   v1::OutsideEvent event;
   for (Caller::Wake wake; (wake = caller.WaitFor(process.exited())) != Caller::Wake::kReady;) {
@@ -189,11 +198,12 @@ void RunBypass(Caller& caller, const v1::OutsideRequest::Bypass& bypass) {
     request.patience = std::chrono::seconds(bypass.patience_seconds());
   RequireBypassAllowed(caller, request.subject);
 
-  const ResolvedPath directory = ResolvePath(caller.host, bypass.directory());
+  const SessionHost host(caller.host, *caller.spec());
+  const ResolvedPath directory = ResolvePath(host, bypass.directory());
   if (directory.kind != NodeKind::kDirectory) {
     throw UserError(bypass.directory() + " exists only in the sandbox; ask from the project");
   }
-  Command command = PlanCommand(*caller.spec(), caller.host, argv, directory.path);
+  Command command = PlanCommand(*caller.spec(), host, argv, directory.path);
   command.umask = (bypass.umask() & 0077) | 0002;  // The sandbox cannot open files to everyone.
   command.merge_output = bypass.merge_output();
   if (AwaitApproval(caller, command, std::move(request))) Supervise(caller, command);

@@ -26,6 +26,7 @@
 #include "daemon/rpc/idle_timer.h"
 #include "daemon/rpc/services.h"
 #include "daemon/sandbox/sandboxes.h"
+#include "daemon/sessions/service.h"
 #include "daemon/web/service.h"
 
 namespace agentjail {
@@ -68,6 +69,8 @@ class RpcServer::State : public Gate {
     builder.RegisterService(ui_.get());
     builder.RegisterService(approvals_.get());
     builder.RegisterService(control_.get());
+    sessions_ = MakeSessionService(daemon.sessions, *this);
+    builder.RegisterService(sessions_.get());
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     // With spare pollers no call waits for a thread to be made.
     builder.SetSyncServerOption(grpc::ServerBuilder::MIN_POLLERS, 1);
@@ -113,6 +116,7 @@ class RpcServer::State : public Gate {
     if (queue_ != nullptr) std::exchange(queue_, nullptr)->Close();
     if (agents_) agents_->Stop();
     idle_.reset();
+    sessions_.reset();
   }
 
   grpc::Status FromOutside(grpc::ServerContext& context, const Handler& handler) override {
@@ -158,6 +162,7 @@ class RpcServer::State : public Gate {
   std::unique_ptr<grpc::Service> control_;
   std::unique_ptr<grpc::Service> approvals_;
   std::unique_ptr<grpc::Service> ui_;
+  std::unique_ptr<grpc::Service> sessions_;
   std::unique_ptr<grpc::Server> server_;
   EventLoop loop_{"accept"};
   Approvals* queue_ = nullptr;

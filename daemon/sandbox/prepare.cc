@@ -17,6 +17,7 @@
 #include "daemon/outside/editor.h"
 #include "daemon/outside/outside.h"
 #include "daemon/sandbox/syscall_filter.h"
+#include "daemon/sessions/sessions.h"
 #include "policy/agents/profile.h"
 #include "policy/files/permish.h"
 #include "policy/files/resolve.h"
@@ -107,7 +108,7 @@ Spec Preparer::NewSpec(const Sandbox& sandbox, const Host& host) const {
     AddEntry(spec.launch_environment, entry);
   spec.environment = spec.launch_environment;
   spec.proxy_address = request.proxy_address();
-  spec.session = request.session();
+  spec.session = request.session().empty() ? request.context().session() : request.session();
   spec.macos = request.platform().system() == "macos";
   spec.user_temporary_directory = request.platform().temporary_directory();
   if (request.has_permissions()) {
@@ -140,6 +141,7 @@ void Preparer::RunSteps(Sandbox& sandbox, Preparation& preparation, const Host& 
   }
   spec.notices.insert(spec.notices.end(), spec.policy->notices.begin(), spec.policy->notices.end());
   IdentifyAgent(spec, preparation.host, sandbox.request.agent());
+  Sessions::Continue(spec);
   outside::ConnectEditor(preparation);
   keep(parts_.network.Prepare(preparation, PrepareHttp(preparation)));
   FilterEnvironment(spec);
@@ -155,6 +157,8 @@ v1::SandboxSpec Preparer::Prepare(Sandbox& sandbox, const Resumption* resumption
   if (resumption == nullptr) RequireSameFiles(request.platform());
   const auto spec = std::make_shared<Spec>(NewSpec(sandbox, parts_.host));
   if (resumption != nullptr) spec->project = resumption->project;
+  parts_.sessions.FindProject(sandbox, *spec);
+  sandbox.policy_project = spec->project;
   spec->policy = parts_.policies.Load(request.context(), spec->project);
   if (resumption != nullptr) {
     // A running sandbox is what it is, whatever the policy now says of new ones.
@@ -164,10 +168,11 @@ v1::SandboxSpec Preparer::Prepare(Sandbox& sandbox, const Resumption* resumption
     spec->policy = std::move(policy);
   }
   ChooseTier(*spec, request);
+  parts_.sessions.Enter(sandbox, *spec, resumption != nullptr);
 
-  const RememberingHost host(parts_.host);
+  const RememberingHost host(parts_.sessions.HostOf(*spec));
   Preparation preparation{.spec = *spec,
-                          .host = parts_.host,
+                          .host = parts_.sessions.HostOf(*spec),
                           .audit = parts_.audit,
                           .scratch_directory = ScratchDirectory(sandbox.id),
                           .seed = sandbox.seed,
@@ -217,6 +222,7 @@ v1::SandboxSpec Preparer::PrepareNested(Sandbox& sandbox, const Spec& enclosing,
 
   const RememberingHost host(inside);
   const auto spec = std::make_shared<Spec>(NewSpec(sandbox, host));
+  spec->session = enclosing.session;
   spec->enclosing = enclosing.id;
   spec->policy = enclosing.policy;
   spec->inside_directory = enclosing.inside_directory;

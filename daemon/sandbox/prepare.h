@@ -11,6 +11,7 @@ class FileGuards;
 class Network;
 class Outside;
 class PolicyStore;
+class Sessions;
 
 // What a restarted daemon takes from the launch, instead of deciding anew.
 struct Resumption {
@@ -32,6 +33,7 @@ class Preparer {
     Network& network;
     FileGuards& guards;
     Outside& outside;
+    Sessions& sessions;
   };
 
   explicit Preparer(Parts parts) : parts_(std::move(parts)) {}

@@ -309,7 +309,7 @@ void Registry::ReloadPolicies() {
 void Registry::Reload(Sandbox& sandbox) {
   std::shared_ptr<const Policy> policy;
   try {
-    policy = parts_.policies.Load(sandbox.request.context(), sandbox.spec->project);
+    policy = parts_.policies.Load(sandbox.request.context(), sandbox.policy_project);
   } catch (const std::exception& error) {
     spdlog::warn("{} keeps its last good policy: {}", sandbox.id, error.what());
     return;

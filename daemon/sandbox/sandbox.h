@@ -17,6 +17,7 @@ namespace agentjail {
 struct Sandbox {
   std::string id;
   v1::LaunchRequest request;
+  std::string policy_project;  // The user's own, where the spec's is a session's copy.
   std::string seed;
   std::string ticket;  // Empty once it is used.
   pid_t pid = 0;

@@ -20,6 +20,7 @@ void ProtectSelf(RuleBuilder& rules);
 // trigger_paths.cc
 void ProtectHomeTriggers(RuleBuilder& rules);
 void ProtectProjectTriggers(RuleBuilder& rules);
+std::vector<std::string_view> ProjectTriggerNames();  // Relative to any directory of a project.
 
 // cache_paths.cc
 void AddCaches(RuleBuilder& rules);

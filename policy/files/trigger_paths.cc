@@ -55,6 +55,13 @@ void ProtectHomeTriggers(RuleBuilder& rules) {
   }
 }
 
+std::vector<std::string_view> ProjectTriggerNames() {
+  std::vector<std::string_view> names = {".agentjail"};
+  names.insert(names.end(), std::begin(kProjectAgentSettings), std::end(kProjectAgentSettings));
+  names.insert(names.end(), std::begin(kEditorTasks), std::end(kEditorTasks));
+  return names;
+}
+
 void ProtectProjectTriggers(RuleBuilder& rules) {
   const Spec& spec = rules.spec();
   // Agents and editors read these from where they start, as well as from the project's root.

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "base/supervision.h"
+#include "policy/files/session_view.h"
 #include "policy/launch/in_place.h"
 
 namespace agentjail {
@@ -75,6 +76,10 @@ v1::SandboxSpec ToWireSpec(const Spec& spec, const MountPlan& plan) {
     sent.set_kind(ToWire(listener.kind));
     sent.set_address(listener.address);
     sent.set_port(listener.port);
+  }
+  if (ShowsSessionCopy(spec)) {
+    wire.mutable_confinement()->set_session_copy(OnHost(spec, spec.project));
+    wire.mutable_confinement()->set_session_place(spec.project);
   }
   wire.set_program(spec.program);
   for (const std::string& word : spec.argv) wire.add_argv(word);

@@ -6,6 +6,7 @@ foreach name : [
   'grpc_session',
   'host_name',
   'http1',
+  'ignore_rules',
   'page_query',
   'policy_file',
   'proxy_request',

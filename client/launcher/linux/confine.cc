@@ -27,7 +27,16 @@ void AddNamespaces(const v1::Confinement& confinement, Handover& handover) {
   }
 }
 
+// In the host's tree, from which the mounts and their repairs are taken.
+void CoverProjectWithCopy(const v1::Confinement& confinement) {
+  if (confinement.session_copy().empty()) return;
+  Check(mount(confinement.session_copy().c_str(), confinement.session_place().c_str(), nullptr,
+              MS_BIND | MS_REC, nullptr),
+        "mount the session's copy on", confinement.session_place());
+}
+
 void BuildTree(const v1::SandboxSpec& spec, Handover& handover) {
+  CoverProjectWithCopy(spec.confinement());
   MountTree tree(spec.confinement().mounts());
   handover.OpenListeners();  // Before sealing: the agent socket lies in a tmpfs.
   tree.Seal();

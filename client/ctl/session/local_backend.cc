@@ -1,0 +1,255 @@
+#include "client/ctl/session/local_backend.h"
+
+#include <fcntl.h>
+
+#include <cstdio>
+#include <thread>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "base/session_names.h"
+#include "base/state.h"
+#include "base/text.h"
+#include "client/ctl/output.h"
+#include "client/ctl/session/review.h"
+#include "client/ctl/times.h"
+
+namespace agentjail::ctl {
+namespace {
+
+constexpr double kSecondsInMonth = 30 * 24 * 3600;
+constexpr double kBytesInGib = 1 << 30;
+constexpr size_t kLongestLogLine = 1 << 20;
+
+v1::SessionQuery QueryFor(const std::string& name) {
+  v1::SessionQuery query;
+  query.set_name(name);
+  return query;
+}
+
+std::string CommandOf(const v1::Session& session) {
+  return ShellJoin(std::vector<std::string>(session.argv().begin(), session.argv().end()));
+}
+
+Json SessionJson(const v1::Session& session) {
+  Json json = {{"name", session.name()},
+               {"where", "local"},
+               {"state", session.state()},
+               {"id", session.id()},
+               {"project", session.project()},
+               {"copy", session.copy()},
+               {"agent", session.agent()},
+               {"command", CommandOf(session)},
+               {"pid", session.pid() == 0 ? Json() : Json(session.pid())},
+               {"created", UtcTime(session.created())},
+               {"last_active", UtcTime(session.last_active())},
+               {"apply_interrupted", session.apply_interrupted()}};
+  if (!session.problem().empty()) json["problem"] = session.problem();
+  return json;
+}
+
+std::string Decimal(double number, int places) {
+  char text[64];
+  std::snprintf(text, sizeof text, "%.*f", places, number);
+  return text;
+}
+
+[[noreturn]] void RunLauncher(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), JoinPath(ProgramDirectory(), "agentjail"));
+  execv(arguments[0].c_str(), ToPointers(arguments).data());
+  ThrowErrno("run", arguments[0]);
+}
+
+class LocalBackend : public SessionBackend {
+ public:
+  explicit LocalBackend(const Options& options) : options_(options) {}
+
+  bool MayHave(const std::string& name) override {
+    return access(SessionDirectory(StateDirectory(HomeDirectory()), name).c_str(), F_OK) == 0;
+  }
+
+  int Launch(const SessionLaunch&) override {
+    throw UserError("start a local session with: agentjail run --session NAME -- COMMAND");
+  }
+
+  int List() override {
+    const auto list = CallSessions<v1::SessionList>("List", QueryFor(""));
+    std::vector<TableRow> table = {{"NAME", "STATE", "LAST ACTIVE", "PROJECT", "COMMAND"}};
+    for (const v1::Session& session : list.sessions()) {
+      if (options_.json) PrintJson(SessionJson(session));
+      table.push_back({session.name(), session.state(),
+                       session.last_active() == 0 ? "-" : LocalTime(session.last_active()),
+                       ShortPath(session.project()), CommandOf(session).substr(0, 60)});
+    }
+    if (options_.json) return 0;
+    if (list.sessions().empty()) {
+      PrintLine("no local sessions; start one with: agentjail claude --session NAME");
+      return 0;
+    }
+    PrintTable(table);
+    for (const v1::Session& session : list.sessions()) {
+      if (!session.problem().empty()) Warn(session.problem());
+      if (!session.apply_interrupted()) continue;
+      Warn("an apply was interrupted; to finish it: agentjailctl session apply " + session.name());
+    }
+    return 0;
+  }
+
+  int Stop(const std::string& name) override {
+    return Report(CallSessions<v1::Session>("Stop", QueryFor(name)));
+  }
+
+  int Resume(const std::string& name, const std::vector<std::string>& arguments,
+             bool detach) override {
+    const v1::Session session = Find(name);
+    if (!session.problem().empty()) throw UserError(session.problem());
+    if (chdir(session.directory().c_str()) == -1 && chdir(session.project().c_str()) == -1) {
+      throw UserError(session.project() + " is gone; make that directory again, or take the " +
+                      "session's files from " + session.copy());
+    }
+    setenv("PWD", CurrentDirectory().c_str(), 1);
+    for (const std::string& entry : session.variables()) {
+      const size_t equals = entry.find('=');
+      setenv(entry.substr(0, equals).c_str(), entry.substr(equals + 1).c_str(), 1);
+    }
+    std::vector<std::string> launch = {"run", "--session", name};
+    launch.insert(launch.end(), session.flags().begin(), session.flags().end());
+    if (detach) launch.emplace_back("--detach");
+    launch.emplace_back("--");
+    const std::vector<std::string> command = CommandToResume(session, arguments, detach);
+    launch.insert(launch.end(), command.begin(), command.end());
+    RunLauncher(std::move(launch));
+  }
+
+  int Delete(const std::string& name, bool yes) override {
+    const v1::Session session = Find(name);
+    if (!yes && !Confirm("Delete the " + session.state() + " session " + name + Unapplied(name) +
+                         "? This cannot be undone.")) {
+      Warn("nothing was deleted; answer yes, or pass --yes");
+      return 1;
+    }
+    return Report(CallSessions<v1::Session>("Delete", QueryFor(name)));
+  }
+
+  int ShowLogs(const std::string& name, bool follow) override {
+    const std::string path = SessionLog(StateDirectory(HomeDirectory()), name);
+    const UniqueFd log(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!log) {
+      Warn(name + " has only run in a terminal, whose output is not kept; for what it did, see: " +
+           "agentjailctl audit --session " + name);
+      return 0;
+    }
+    std::string pending;
+    for (bool goes_on = true; goes_on;) {
+      goes_on = follow && Find(name).state() == "active";
+      char buffer[1 << 16];
+      while (const ssize_t count = Check(read(log.get(), buffer, sizeof buffer), "read", path)) {
+        pending.append(buffer, count);
+        const size_t whole =
+            pending.size() > kLongestLogLine ? pending.size() : pending.rfind('\n') + 1;
+        PrintLog(std::string_view(pending).substr(0, whole));
+        pending.erase(0, whole);
+      }
+      FlushOutput();
+      if (goes_on) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    }
+    PrintLog(pending);
+    return 0;
+  }
+
+  int ShowUsage(const std::string& name) override {
+    v1::SessionQuery query = QueryFor(name);
+    query.set_measure(true);
+    const auto list = CallSessions<v1::SessionList>("List", query);
+    std::vector<TableRow> table = {
+        {"NAME", "STATE", "COMPUTE SECONDS", "STORED MIB", "GIB-MONTHS"}};
+    for (const v1::Session& session : list.sessions()) {
+      const double seconds = static_cast<double>(session.running_time()) / 1e6;
+      const auto bytes = static_cast<double>(session.stored_bytes());
+      const double age =
+          static_cast<double>(std::time(nullptr) + 1 - session.created() / 1'000'000);
+      const double months = bytes / kBytesInGib * age / kSecondsInMonth;
+      table.push_back({session.name(), session.state(), Decimal(seconds, 1),
+                       Decimal(bytes / (1 << 20), 1), Decimal(months, 6)});
+      if (!options_.json) continue;
+      PrintJson({{"name", session.name()},
+                 {"where", "local"},
+                 {"state", session.state()},
+                 {"compute_seconds", seconds},
+                 {"memory_gib_seconds", 0},  // None is set aside for it.
+                 {"storage_gib_months", months},
+                 {"stored_bytes", session.stored_bytes()}});
+    }
+    if (!options_.json) PrintTable(table);
+    return 0;
+  }
+
+  int WithFiles(const std::string&, bool,
+                const std::function<int(const v1::FetchedSession&)>& review) override {
+    return review({});
+  }
+
+ private:
+  static v1::Session Find(const std::string& name) {
+    const auto list = CallSessions<v1::SessionList>("List", QueryFor(name));
+    if (!list.sessions().empty()) return list.sessions(0);
+    throw UserError("there is no session " + name + "; see: agentjailctl session list");
+  }
+
+  // At a terminal an agent opens its conversation, and is not given the first prompt again.
+  static std::vector<std::string> CommandToResume(const v1::Session& session,
+                                                  std::vector<std::string> arguments, bool detach) {
+    const bool attended = !detach && isatty(STDIN_FILENO) == 1;
+    if (!session.agent().empty() && (attended || !arguments.empty())) {
+      const std::string usual = session.agent() == "cursor" ? "cursor-agent" : session.agent();
+      arguments.insert(arguments.begin(), session.argv().empty() ? usual : session.argv(0));
+    }
+    if (!arguments.empty()) return arguments;
+    if (!session.argv().empty()) return {session.argv().begin(), session.argv().end()};
+    throw UserError(
+        "the session's command was not kept, as when it holds a secret; give it again: "
+        "agentjailctl session resume " +
+        session.name() + " -- COMMAND");
+  }
+
+  std::string Unapplied(const std::string& name) const {
+    v1::SessionReview review;
+    review.set_name(name);
+    *review.mutable_context() = MakeContext(options_.scope);
+    try {
+      const auto changes = CallSessions<v1::SessionChanges>("Diff", review);
+      if (changes.files().empty() && changes.commits().empty()) return "";
+      return ", with " + Plural(changes.files_size(), "changed file", "changed files") + " and " +
+             Plural(changes.commits_size(), "commit", "commits") + " not applied";
+    } catch (const UserError&) {
+      return ", whose changes cannot be counted";
+    }
+  }
+
+  int Report(const v1::Session& session) const {
+    options_.json ? PrintJson(SessionJson(session))
+                  : PrintLine(session.name() + " is " + session.state());
+    return 0;
+  }
+
+  void PrintLog(std::string_view text) const {
+    if (text.empty()) return;
+    if (text.ends_with('\n')) text.remove_suffix(1);
+    for (const std::string_view line : Split(text, '\n')) {
+      options_.json ? PrintJson({{"line", std::string(line)}})
+                    : PrintRaw(PrintableLine(line) + "\n");
+    }
+  }
+
+  const Options& options_;
+};
+
+}  // namespace
+
+std::unique_ptr<SessionBackend> MakeLocalBackend(const Options& options) {
+  return std::make_unique<LocalBackend>(options);
+}
+
+}  // namespace agentjail::ctl

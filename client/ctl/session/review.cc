@@ -1,0 +1,192 @@
+#include "client/ctl/session/review.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "client/ctl/output.h"
+#include "client/ctl/session/local_backend.h"
+
+namespace agentjail::ctl {
+namespace {
+
+using ChangedFile = v1::SessionChanges::File;
+
+std::string Octal(uint32_t mode) {
+  char text[16];
+  std::snprintf(text, sizeof text, "%06o", mode);
+  return text;
+}
+
+Json ChangesJson(const std::string& name, const v1::SessionChanges& changes) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  const auto mode = [](uint32_t bits) { return bits == 0 ? Json() : Json(Octal(bits)); };
+  Json json = {{"name", name},
+               {"project", changes.project()},
+               {"applied", changes.applied()},
+               {"files", Json::array()},
+               {"commits", Json::array()},
+               {"conflicts", Json::array()},
+               {"notices", JsonList(changes.notices())}};
+  for (const ChangedFile& file : changes.files()) {
+    json["files"].push_back({{"path", file.path()},
+                             {"old_path", or_null(file.old_path())},
+                             {"status", file.status()},
+                             {"old_mode", mode(file.old_mode())},
+                             {"new_mode", mode(file.new_mode())},
+                             {"binary", file.binary()},
+                             {"added_lines", file.added_lines()},
+                             {"removed_lines", file.removed_lines()},
+                             {"withheld", or_null(file.withheld())},
+                             {"patch", or_null(file.patch())}});
+  }
+  for (const v1::SessionChanges::Commit& commit : changes.commits()) {
+    json["commits"].push_back(
+        {{"repository", commit.repository()}, {"id", commit.id()}, {"subject", commit.subject()}});
+  }
+  for (const v1::SessionChanges::Conflict& conflict : changes.conflicts()) {
+    json["conflicts"].push_back({{"path", conflict.path()}, {"reason", conflict.reason()}});
+  }
+  return json;
+}
+
+void PrintCommits(const v1::SessionChanges& changes) {
+  for (const v1::SessionChanges::Commit& commit : changes.commits()) {
+    PrintLine("commit " + commit.id().substr(0, 10) + " " + commit.subject() +
+              (commit.repository().empty() ? "" : " (in " + commit.repository() + ")"));
+  }
+}
+
+bool ChangesMode(const ChangedFile& file) {
+  return file.old_mode() != 0 && file.new_mode() != 0 && file.old_mode() != file.new_mode();
+}
+
+std::string Summary(const ChangedFile& file) {
+  if (!file.withheld().empty()) return file.withheld();
+  std::string summary = file.binary() ? "binary" : "";
+  if (file.added_lines() + file.removed_lines() > 0) {
+    summary =
+        "+" + std::to_string(file.added_lines()) + " -" + std::to_string(file.removed_lines());
+  }
+  if (ChangesMode(file))
+    summary += (summary.empty() ? "mode " : ", mode ") + Octal(file.new_mode());
+  return summary;
+}
+
+void PrintFileList(const v1::SessionChanges& changes) {
+  std::vector<TableRow> table;
+  for (const ChangedFile& file : changes.files()) {
+    const auto is_it = [&](const auto& conflict) { return conflict.path() == file.path(); };
+    if (std::ranges::any_of(changes.conflicts(), is_it)) continue;
+    table.push_back({file.withheld().empty() ? file.status() : "withheld",
+                     (file.old_path().empty() ? "" : file.old_path() + " -> ") + file.path(),
+                     Summary(file)});
+  }
+  if (!table.empty()) PrintTable(table);
+}
+
+// Even on a pipe, since a pager or `cat` may be at its end.
+void PrintPatches(const v1::SessionChanges& changes) {
+  for (const ChangedFile& file : changes.files()) {
+    if (!file.withheld().empty()) PrintLine("# withheld: " + file.path() + ": " + file.withheld());
+    if (ChangesMode(file) &&
+        file.patch().find("\nnew mode " + Octal(file.new_mode())) == std::string::npos) {
+      PrintLine("# mode " + Octal(file.old_mode()) + " -> " + Octal(file.new_mode()) + ": " +
+                file.path());
+    }
+    std::vector<std::string_view> lines = Split(file.patch(), '\n');
+    if (!lines.empty()) lines.pop_back();
+    for (const std::string_view line : lines) {
+      const bool added = line.starts_with('+');
+      const bool coloured = ShowsColour() && (added || line.starts_with('-'));
+      const std::string shown = PrintableLine(line);
+      PrintRaw(coloured ? (added ? "\033[32m" : "\033[31m") + shown + "\033[0m\n" : shown + "\n");
+    }
+  }
+}
+
+void PrintDiff(const Reviewer& flags, const std::string& name, const v1::SessionChanges& changes) {
+  if (changes.files().empty() && changes.commits().empty()) return Warn(name + " has no changes");
+  if (!flags.raw) {
+    PrintCommits(changes);
+    return flags.stat ? PrintFileList(changes) : PrintPatches(changes);
+  }
+  for (const ChangedFile& file : changes.files()) {
+    file.withheld().empty() ? PrintRaw(file.patch())
+                            : Warn("withheld: " + file.path() + ": " + file.withheld());
+  }
+}
+
+void PrintOutcome(const Reviewer& flags, bool undoing, const std::string& name,
+                  const v1::SessionChanges& changes) {
+  const bool stopped = !changes.conflicts().empty() && !changes.applied() && !flags.dry_run;
+  if (!stopped) {
+    PrintCommits(changes);
+    PrintFileList(changes);
+  }
+  for (const v1::SessionChanges::Conflict& conflict : changes.conflicts()) {
+    PrintLine("conflict: " + conflict.path() + ": " + conflict.reason());
+  }
+  const std::string project = ShortPath(changes.project());
+  if (stopped && flags.conflicts == "stop") {
+    PrintLine(undoing ? "nothing was changed; --conflicts=skip undoes the rest"
+                      : "nothing was changed; --conflicts=markers marks them up for you to "
+                        "resolve, and --conflicts=skip applies the rest");
+  } else if (flags.dry_run) {
+    PrintLine("nothing was changed, since this is a dry run");
+  } else if (!changes.applied()) {
+    PrintLine("nothing to apply");
+  } else if (undoing) {
+    PrintLine("the latest apply of " + name + " is undone in " + project);
+  } else {
+    PrintLine("applied to " + project + "; to take it back: agentjailctl session apply --undo " +
+              name);
+  }
+}
+
+}  // namespace
+
+std::string PrintableLine(std::string_view line) {
+  std::vector<std::string> pieces;
+  for (const std::string_view piece : Split(line, '\t')) pieces.push_back(Printable(piece));
+  return Join(pieces, "\t");
+}
+
+int Reviewer::Run(const Options& options, Action action, const std::string& name,
+                  const v1::FetchedSession& fetched) const {
+  if (raw && isatty(STDOUT_FILENO) == 1) {
+    throw UserError("--raw prints the session's bytes as they are; send it to a file or a pipe");
+  }
+  v1::SessionReview review;
+  review.set_name(name);
+  if (!fetched.id().empty()) *review.mutable_fetched() = fetched;
+  *review.mutable_context() = MakeContext(options.scope);
+  review.set_all(all);
+  review.set_ignored(ignored);
+  review.set_patch(action == kDiff && !stat);
+  review.set_binary(raw);
+  review.set_dry_run(dry_run);
+  if (conflicts != "stop")
+    review.set_on_conflict(conflicts == "skip" ? review.SKIP : review.MARKERS);
+  v1::SessionChanges changes;
+  try {
+    changes = CallSessions<v1::SessionChanges>(action == kDiff    ? "Diff"
+                                               : action == kApply ? "Apply"
+                                                                  : "Undo",
+                                               review);
+  } catch (const DaemonUnreachable& error) {
+    throw UserError(std::string(error.what()) + ". Nothing is lost: run the command again");
+  }
+  if (options.json) {
+    PrintJson(ChangesJson(name, changes));
+  } else {
+    action == kDiff ? PrintDiff(*this, name, changes)
+                    : PrintOutcome(*this, action == kUndo, name, changes);
+    FlushOutput();
+    WarnAll(changes.notices());
+  }
+  return changes.conflicts().empty() ? 0 : 1;
+}
+
+}  // namespace agentjail::ctl

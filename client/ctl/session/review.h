@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "client/ctl/commands.h"
+#include "proto/session.pb.h"
+
+namespace agentjail::ctl {
+
+// `session diff` and `session apply`, with their flags.
+struct Reviewer {
+  enum Action { kDiff, kApply, kUndo };
+
+  // `fetched` is empty for a local session. Returns the exit status.
+  int Run(const Options& options, Action action, const std::string& name,
+          const v1::FetchedSession& fetched) const;
+
+  bool all = false;
+  bool ignored = false;
+  bool stat = false;
+  bool raw = false;
+  bool dry_run = false;
+  std::string conflicts = "stop";
+};
+
+// As Printable, but tabs stay.
+std::string PrintableLine(std::string_view line);
+
+}  // namespace agentjail::ctl

@@ -1,0 +1,223 @@
+#include "daemon/sessions/changes.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "daemon/sessions/history.h"
+
+namespace agentjail::sessions {
+namespace {
+
+class ChangeFinder {
+ public:
+  ChangeFinder(Workspace& workspace, const Guard& guard, bool with_ignored)
+      : workspace_(workspace), guard_(guard), with_ignored_(with_ignored) {}
+
+  Changes Run(const std::vector<v1::StoredApply>& applied) && {
+    for (v1::StoredBase::File& file : *workspace_.base.mutable_files()) first_[file.path()] = &file;
+    ReadPresent();
+    for (const auto& [path, file] : first_) {
+      if (!left_out_.contains(path)) changes_.base[path] = {file->mode(), file->id()};
+    }
+    if (workspace_.places.other_clone) StartFromSharedCommit();
+    for (const v1::StoredApply& apply : applied) MovePast(apply);
+    for (const auto& [path, entry] : changes_.base) Compare(path);
+    for (const auto& [path, entry] : present_) Compare(path);
+    if (ignored_changes_ > 0) {
+      changes_.notices.push_back("changes to files that git ignores are left out (" +
+                                 std::to_string(ignored_changes_) + "); --ignored includes them");
+    }
+    return std::move(changes_);
+  }
+
+ private:
+  v1::StoredBase::File* FirstAt(const std::string& path) const {
+    const auto found = first_.find(path);
+    return found == first_.end() ? nullptr : found->second;
+  }
+
+  // What the session began to ignore still counts, if it was there at the start.
+  bool LeavesOut(const std::string& path, bool is_directory) {
+    const v1::StoredBase::File* first = FirstAt(path);
+    if (with_ignored_ || (first != nullptr && !first->ignored())) return false;
+    return workspace_.IsIgnored(path, is_directory);
+  }
+
+  void ReadPresent() {
+    const std::vector<std::string> closed =
+        workspace_.work.Walk("", [&](const std::string& path, const struct stat& status) {
+          if (NameOf(path) == ".git") {
+            NoteRepository(DirectoryOf(path));
+            return false;
+          }
+          if (ModeOf(status) != 0) ReadEntry(path, status);
+          return true;
+        });
+    for (const std::string& directory : closed) {
+      if (!directory.empty() && left_out_.contains(directory)) continue;
+      changes_.notices.push_back(directory +
+                                 "/ cannot be read, so it is left out; change its mode");
+      closed_.push_back(directory);
+    }
+    for (const auto& [path, file] : first_) {
+      if (present_.contains(path) || left_out_.contains(path)) continue;
+      if (LeavesOut(path, S_ISDIR(file->mode()))) {
+        left_out_.insert(path);
+        ignored_changes_ += S_ISDIR(file->mode()) ? 0 : 1;
+      } else if (!S_ISDIR(file->mode())) {
+        workspace_.Record(*file);
+      }
+    }
+  }
+
+  void ReadEntry(const std::string& path, const struct stat& status) {
+    v1::StoredBase::File* first = FirstAt(path);
+    const bool is_directory = S_ISDIR(status.st_mode);
+    const bool untouched = first != nullptr && first->copy_stamp() == StampOf(status);
+    if (LeavesOut(path, is_directory)) {
+      left_out_.insert(path);
+      if (!is_directory && !untouched && (first == nullptr || first->copy_stamp() != 0)) {
+        ++ignored_changes_;
+      }
+      return;
+    }
+    if (untouched && !is_directory) {
+      present_[path] = {first->mode(), first->id()};
+      return;
+    }
+    if (first != nullptr && !S_ISDIR(first->mode())) workspace_.Record(*first);
+    Entry& entry = present_[path] = {.mode = ModeOf(status)};
+    if (is_directory) return;
+    const std::optional<Tree::Content> content = workspace_.work.Read(path);
+    if (!content) {
+      closed_.push_back(path);
+      changes_.notices.push_back(path + " is left out: it is unreadable, or larger than 1 GiB");
+      return;
+    }
+    entry = {ModeOf(content->status), BlobId(content->bytes)};
+    if (first == nullptr || first->id() != entry.id || !workspace_.objects.Has(entry.id)) {
+      workspace_.objects.Store(content->bytes);
+    }
+  }
+
+  void NoteRepository(const std::string& path) {
+    const auto is_it = [&](const Repository& known) { return known.first.path() == path; };
+    if (std::ranges::any_of(workspace_.repositories, is_it) || left_out_.contains(path)) return;
+    changes_.notices.push_back(Beneath(path, ".git") +
+                               " stays in the session: only that repository's files come back");
+  }
+
+  // Another clone lacks what was uncommitted or unpushed when the session began. Where it has a
+  // file as a commit of both has it, that is where the change starts from.
+  void StartFromSharedCommit() {
+    Objects& objects = workspace_.objects;
+    Entries shared;
+    std::vector<std::string> nested;
+    for (Repository& repository : workspace_.repositories) {
+      if (!repository.first.path().empty()) nested.push_back(repository.first.path());
+      if (repository.users == nullptr || repository.first.head().empty()) continue;
+      const Id tip = TipOf(repository.users, "HEAD");
+      repository.base.set_head(SharedCommit(objects, repository.first.head(), tip));
+      if (!repository.first.path().empty()) continue;
+      if (repository.base.head().empty() && !tip.empty()) {
+        throw UserError(workspace_.places.project +
+                        " shares no commit with the session; run this in a clone of its project");
+      }
+      objects.Compare("", objects.TreeOf(repository.base.head()),
+                      [&](auto& path, auto&, const Entry& entry) { shared[path] = entry; });
+      if (workspace_.places.partial) FillInFrom(repository.first_tree);
+    }
+    for (const auto& [path, entry] : changes_.base) shared.try_emplace(path);
+    for (const auto& item : shared) {
+      const auto& [path, entry] = item;
+      const auto holds = [&](const std::string& top) { return IsWithin(top, item.first); };
+      if (std::ranges::any_of(nested, holds) || (entry.mode & S_IFMT) == GIT_FILEMODE_COMMIT ||
+          EntryAt(changes_.base, path).InGit() == entry || left_out_.contains(path)) {
+        continue;
+      }
+      const std::optional<Tree::Content> users = workspace_.project.Read(path);
+      const bool as_shared = users ? BlobId(users->bytes) == entry.id
+                                   : entry.mode == 0 && !workspace_.project.Stat(path);
+      if (as_shared) changes_.base[path] = entry;
+    }
+  }
+
+  void FillInFrom(const Id& tree) {
+    workspace_.objects.Compare("", tree, [&](const std::string& path, auto&, const Entry& entry) {
+      if (changes_.base.contains(path) || (entry.mode & S_IFMT) == GIT_FILEMODE_COMMIT) return;
+      if (present_.try_emplace(path, entry).second) changes_.base[path] = entry;
+    });
+  }
+
+  void MovePast(const v1::StoredApply& apply) {
+    for (const v1::StoredApply::Step& step : apply.base_files()) {
+      if (left_out_.contains(step.path())) continue;
+      changes_.base[step.path()] = {step.new_mode(), step.new_id()};
+      // A partial tree leaves out a file that is back as it was at the start.
+      if (!workspace_.places.partial || first_.contains(step.path())) continue;
+      for (const Repository& repository : workspace_.repositories) {
+        if (!repository.first.path().empty()) continue;
+        const Entry committed = workspace_.objects.Find(repository.first_tree, step.path());
+        if (committed.mode != 0) present_.try_emplace(step.path(), committed);
+      }
+    }
+    for (const v1::StoredRepository& moved : apply.base_repositories()) {
+      for (Repository& repository : workspace_.repositories) {
+        if (repository.first.path() == moved.path()) repository.base = moved;
+      }
+    }
+  }
+
+  // Git takes a directory with HEAD, config and objects for a repository, whatever its name.
+  bool ConfiguresBareRepository(const std::string& path) const {
+    const std::string name = NameOf(path);
+    std::string directory = DirectoryOf(path);
+    if (NameOf(directory) == "hooks") {
+      directory = DirectoryOf(directory);
+    } else if (name != "config" && name != "config.worktree" && name != "commondir" &&
+               name != "HEAD") {
+      return false;
+    }
+    const auto has = [&](const char* entry) {
+      return present_.contains(Beneath(directory, entry));
+    };
+    return has("commondir") || (has("objects") && has("refs"));
+  }
+
+  void Compare(const std::string& path) {
+    Changes::Change change{EntryAt(changes_.base, path), EntryAt(present_, path)};
+    if (change.before == change.after || changes_.paths.contains(path)) return;
+    if (S_ISDIR(change.before.mode) && S_ISDIR(change.after.mode)) return;
+    if (std::ranges::any_of(closed_, [&](auto& top) { return IsWithin(top, path); })) return;
+    if (change.after.IsFile() && !workspace_.objects.Has(change.after.id)) {
+      const std::optional<Tree::Content> content = workspace_.work.Read(path);
+      if (!content) return;
+      change.after.id = workspace_.objects.Store(content->bytes);
+    }
+    if (change.before.IsFile() && !workspace_.objects.Has(change.before.id)) change.before.id = "";
+    change.withheld = change.after.IsFile() && ConfiguresBareRepository(path)
+                          ? "git would obey it as a repository's own"
+                          : guard_(path, change.after);
+    changes_.paths.emplace(path, std::move(change));
+  }
+
+  Workspace& workspace_;
+  const Guard& guard_;
+  const bool with_ignored_;
+  std::map<std::string, v1::StoredBase::File*> first_;
+  Entries present_;
+  std::set<std::string> left_out_;
+  std::vector<std::string> closed_;
+  size_t ignored_changes_ = 0;
+  Changes changes_;
+};
+
+}  // namespace
+
+Changes FindChanges(Workspace& workspace, const std::vector<v1::StoredApply>& applied,
+                    const Guard& guard, bool with_ignored) {
+  return ChangeFinder(workspace, guard, with_ignored).Run(applied);
+}
+
+}  // namespace agentjail::sessions

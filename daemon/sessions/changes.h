@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "daemon/sessions/workspace.h"
+#include "proto/session.pb.h"
+
+namespace agentjail::sessions {
+
+// Why a session may not put `entry` at a path of the project; empty if it may.
+using Guard = std::function<std::string(const std::string& path, const Entry& entry)>;
+
+// What a session did to its files. The content of each is in the workspace's objects.
+struct Changes {
+  struct Change {
+    Entry before;  // A file's ID is empty if its content is no longer known.
+    Entry after;
+    std::string withheld;
+  };
+
+  std::map<std::string, Change> paths;  // Directories too, where one came or went.
+  Entries base;                         // All that the changes start from.
+  std::vector<std::string> notices;
+};
+
+// The changes since `applied`, the applies so far; it also moves each repository's base past them.
+Changes FindChanges(Workspace& workspace, const std::vector<v1::StoredApply>& applied,
+                    const Guard& guard, bool with_ignored);
+
+void DescribeChanges(Objects& objects, const Changes& changes, const v1::SessionReview& review,
+                     v1::SessionChanges& into);
+
+}  // namespace agentjail::sessions

@@ -1,0 +1,114 @@
+#include "daemon/sessions/review.h"
+
+#include "base/path.h"
+#include "daemon/sessions/copy.h"
+#include "daemon/sessions/journal.h"
+#include "daemon/sessions/plan.h"
+#include "daemon/sessions/stored.h"
+
+namespace agentjail::sessions {
+namespace {
+
+std::string BaseFile(const Places& places) { return JoinPath(places.directory, "base"); }
+
+v1::StoredBase LoadBase(const Places& places) {
+  v1::StoredBase base;
+  if (!LoadStored(BaseFile(places), base)) {
+    throw UserError(BaseFile(places) + " is missing; the session's files are in " + places.work);
+  }
+  return base;
+}
+
+void CompleteBase(Workspace& workspace, const std::atomic<bool>& cancelled) {
+  if (!workspace.base.recorded() && workspace.RecordBase(cancelled)) {
+    SaveStored(BaseFile(workspace.places), workspace.base);
+  }
+}
+
+// A session compared with its base, from which an apply can go on.
+class Comparison {
+ public:
+  Comparison(const Places& places, const v1::SessionReview& review, const Guard& guard,
+             const Journal& journal, v1::SessionChanges& report)
+      : workspace_(places, review.has_fetched() ? DescribeBase(places.origin) : LoadBase(places)),
+        plan_{workspace_, changes_, guard, review.on_conflict(), report} {
+    const std::atomic<bool> never = false;
+    if (!review.has_fetched()) CompleteBase(workspace_, never);
+    workspace_.ReadRepositories();
+    if (review.has_fetched()) workspace_.RecordBase(never);
+    std::vector<v1::StoredApply> applied;
+    for (const v1::StoredApply& apply : journal.applies()) {
+      const bool here = !review.has_fetched() || apply.project() == places.project;
+      if (!review.all() && here) applied.push_back(apply);
+    }
+    changes_ = FindChanges(workspace_, applied, guard, review.ignored());
+    report.set_project(places.project);
+    DescribeChanges(workspace_.objects, changes_, review, report);
+    ListCommits(plan_);
+    if (!applied.empty() && report.files().empty() && report.commits().empty()) {
+      report.add_notices("all was applied before; --all starts from the session's beginning");
+    }
+  }
+
+  Plan& plan() { return plan_; }
+
+ private:
+  Workspace workspace_;
+  Changes changes_;
+  Plan plan_;
+};
+
+}  // namespace
+
+void RecordBase(const Places& places, const std::atomic<bool>& cancelled) {
+  Workspace workspace(places, LoadBase(places));
+  CompleteBase(workspace, cancelled);
+}
+
+v1::SessionChanges Diff(const Places& places, const v1::SessionReview& review, const Guard& guard) {
+  v1::SessionChanges report;
+  const Journal journal(places.directory);
+  const Comparison comparison(places, review, guard, journal, report);
+  if (journal.interrupted()) {
+    report.add_notices(
+        "an apply was interrupted; `session apply` finishes it, and --undo takes it back");
+  }
+  return report;
+}
+
+v1::SessionChanges Apply(const Places& places, const v1::SessionReview& review,
+                         const Guard& guard) {
+  v1::SessionChanges report;
+  Journal journal(places.directory);
+  if (journal.interrupted()) {
+    if (review.dry_run()) return Diff(places, review, guard);
+    const bool undoing = journal.applies().back().state() == v1::StoredApply::UNDOING;
+    Objects objects(JoinPath(places.directory, "store"));
+    journal.Finish(objects, report);
+    if (!undoing) {
+      report.set_project(places.project);
+      report.add_notices("the interrupted apply is now finished");
+      return report;
+    }
+  }
+  Comparison comparison(places, review, guard, journal, report);
+  Plan& plan = comparison.plan();
+  PlanFiles(plan);
+  PlanCommits(plan);
+  const bool stopped = !report.conflicts().empty() && review.on_conflict() == review.STOP;
+  if (stopped || review.dry_run() || plan.steps.ByteSizeLong() == 0) return report;
+  plan.steps.set_project(places.project);
+  ExportCommits(plan);
+  journal.Apply(plan.steps, plan.workspace.objects, report);
+  return report;
+}
+
+v1::SessionChanges Undo(const Places& places, const v1::SessionReview& review) {
+  v1::SessionChanges report;
+  Objects objects(JoinPath(places.directory, "store"));
+  Journal(places.directory)
+      .Undo(objects, review.on_conflict() != review.STOP, review.dry_run(), report);
+  return report;
+}
+
+}  // namespace agentjail::sessions
