@@ -27,7 +27,7 @@ if get_option('b_sanitize').contains('undefined')
 endif
 
 daemon_libraries = [static_library('asio', 'asio.cc', dependencies: daemon_dependencies)]
-foreach folder : ['agents', 'approvals', 'audit', 'config', 'control', 'files', 'host', 'http', 'keeper', 'network', 'outside', 'rpc', 'sandbox', 'sessions', 'web']
+foreach folder : ['agents', 'approvals', 'audit', 'cloud', 'config', 'control', 'files', 'host', 'http', 'keeper', 'network', 'outside', 'rpc', 'sandbox', 'sessions', 'web']
   daemon_sources = []
   subdir(folder)
   if daemon_sources.length() > 0

@@ -4,7 +4,7 @@ protoc_arguments = ['--proto_path=@SOURCE_ROOT@', '@INPUT@']
 
 message_sources = []
 message_headers = []
-foreach name : ['agent', 'approval', 'control', 'kept', 'launch', 'session', 'session_store', 'spec', 'tool', 'ui']
+foreach name : ['agent', 'approval', 'cloud', 'control', 'kept', 'launch', 'session', 'session_store', 'spec', 'tool', 'ui']
   generated = custom_target(
     input: name + '.proto',
     output: [name + '.pb.cc', name + '.pb.h'],
@@ -16,7 +16,7 @@ endforeach
 
 stub_sources = []
 stub_headers = []
-foreach name : ['agent', 'approval', 'control', 'session', 'ui']
+foreach name : ['agent', 'approval', 'cloud', 'control', 'session', 'ui']
   generated = custom_target(
     name + '-stubs',
     input: name + '.proto',
@@ -45,6 +45,6 @@ stubs = declare_dependency(
 )
 
 install_data(
-  ['agent.proto', 'approval.proto', 'control.proto', 'launch.proto', 'session.proto', 'spec.proto', 'tool.proto', 'ui.proto'],
+  ['agent.proto', 'approval.proto', 'cloud.proto', 'control.proto', 'launch.proto', 'session.proto', 'spec.proto', 'tool.proto', 'ui.proto'],
   install_dir: get_option('datadir') / 'agentjail' / 'proto',
 )

@@ -21,6 +21,7 @@
 #include "base/system.h"
 #include "daemon/approvals/approvals.h"
 #include "daemon/approvals/service.h"
+#include "daemon/cloud/service.h"
 #include "daemon/keeper/own_process.h"
 #include "daemon/rpc/agent_service.h"
 #include "daemon/rpc/idle_timer.h"
@@ -62,6 +63,7 @@ class RpcServer::State : public Gate {
   void Start(Daemon& daemon) {
     // Debian's Abseil looks for deadlocks at every lock, which takes a tenth of a call.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    cloud_ = MakeCloudService(daemon, *this);
     control_ = MakeControlService(daemon, *this);
     approvals_ = MakeApprovalService(daemon.approvals, *this);
     ui_ = MakeUiService(daemon, *this);
@@ -71,6 +73,7 @@ class RpcServer::State : public Gate {
     builder.RegisterService(control_.get());
     sessions_ = MakeSessionService(daemon.sessions, *this);
     builder.RegisterService(sessions_.get());
+    builder.RegisterService(cloud_.get());
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     // With spare pollers no call waits for a thread to be made.
     builder.SetSyncServerOption(grpc::ServerBuilder::MIN_POLLERS, 1);
@@ -109,6 +112,7 @@ class RpcServer::State : public Gate {
     loop_.Stop();
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
     server_.reset();
+    cloud_.reset();
     control_.reset();
     approvals_.reset();
     ui_.reset();
@@ -159,6 +163,7 @@ class RpcServer::State : public Gate {
   const std::string token_;
   std::mutex mutex_;
   std::unordered_map<std::string, Caller> callers_;
+  std::unique_ptr<grpc::Service> cloud_;
   std::unique_ptr<grpc::Service> control_;
   std::unique_ptr<grpc::Service> approvals_;
   std::unique_ptr<grpc::Service> ui_;

@@ -175,13 +175,28 @@ std::vector<Key> HookKeys() {
   };
 }
 
+std::vector<Key> CloudKeys() {
+  const Shape price = UpTo(1000000);
+  return {
+      {"cloud.enabled", kSwitch, StrictWhen(false), "true", "Remote sessions may start"},
+      {"cloud.namespace", kFixed, Text(nullptr), "", "Their Kubernetes namespace"},
+      {"cloud.image", kFixed, Text(nullptr), "", "Their container image"},
+      {"cloud.cpus", kFixed, UpTo(1024), "2", "A pod's CPU limit"},
+      {"cloud.memory_gib", kFixed, UpTo(16384), "4", "A pod's memory limit"},
+      {"cloud.storage_gib", kFixed, UpTo(65536), "10", "The size of a new session's volume"},
+      {"cloud.storage_class", kFixed, Text(nullptr), "", "By default the cluster's"},
+      {"cloud.idle_minutes", kFixed, UpTo(525600), "30", "An idle session stops; 0 for never"},
+      {"cloud.start_minutes", kFixed, UpTo(1440), "5", "How long to wait for a pod"},
+      {"cloud.prices.compute_second", kFixed, price, "", "For session usage"},
+      {"cloud.prices.memory_gib_second", kFixed, price, "", "For session usage"},
+      {"cloud.prices.storage_gib_month", kFixed, price, "", "For session usage"},
+  };
+}
+
 std::vector<Key> DaemonKeys() {
   Shape public_key = Text(SpellPublicKey);
   public_key.many_lines = true;
   return {
-      {"cloud.enabled", kSwitch, StrictWhen(false), "false", "Remote sessions", kNotEnforced},
-      {"cloud.namespace", kFixed, Text(nullptr), "", "Their Kubernetes namespace", kNotEnforced},
-      {"cloud.image", kFixed, Text(nullptr), "", "Their container image", kNotEnforced},
       {"audit.max_age_days", kMinimum, Whole(1, 36500), "30", "Older rows are pruned",
        kNotInProject},
       {"audit.max_megabytes", kMinimum, Whole(1, 1000000), "1024",
@@ -227,8 +242,8 @@ std::vector<Key> UnenforcedKeys() {
 const std::vector<Key>& Keys() {
   static const std::vector<Key> keys = [] {
     std::vector<Key> all;
-    for (const auto group :
-         {SandboxKeys, NetworkKeys, CredentialKeys, HookKeys, DaemonKeys, UnenforcedKeys}) {
+    for (const auto group : {SandboxKeys, NetworkKeys, CredentialKeys, HookKeys, CloudKeys,
+                             DaemonKeys, UnenforcedKeys}) {
       for (Key& key : group()) all.push_back(std::move(key));
     }
     return all;

@@ -1,0 +1,8 @@
+daemon_sources += files(
+  'agent_login.cc',
+  'egress.cc',
+  'plan.cc',
+  'portable_policy.cc',
+  'service.cc',
+  'variables.cc',
+)
