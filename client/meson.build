@@ -1,7 +1,10 @@
+# `agentjail` is static: the dynamic loader alone would take longer than a hook call may. macOS
+# allows no static program.
+static_client = platform == 'linux'
+
 subdir('rpc')
 
-# `agentjail` is static: the dynamic loader alone would take longer than a hook call may.
-agentjail_dependencies = [client_rpc, json, dependency('protobuf-lite', static: true)]
+agentjail_dependencies = [client_rpc, json, dependency('protobuf-lite', static: static_client)]
 agentjail_libraries = []
 foreach folder : ['browser', 'hook', 'launcher', 'netproxy', 'outside', 'permish']
   agentjail_sources = []
@@ -16,7 +19,7 @@ agentjail = executable(
   'main.cc',
   link_with: agentjail_libraries,
   dependencies: agentjail_dependencies,
-  link_args: ['-static', '-Wl,--gc-sections'],
+  link_args: static_client ? ['-static', '-Wl,--gc-sections'] : ['-Wl,-dead_strip'],
   install: true,
 )
 foreach role : ['agentjail-browser', 'agentjail-hook', 'agentjail-netproxy', 'agentjail-shield', 'permish']

@@ -8,17 +8,17 @@ daemon_dependencies = [
     dependencies: dependency('boost', version: '>=1.81'),
   ),
   dependency('libgit2'),
-  dependency('libmnl'),
-  dependency('libnftnl'),
   dependency('libnghttp2'),
   dependency('libplist-2.0'),
-  dependency('libseccomp'),
   dependency('libzstd'),
   dependency('openssl'),
   dependency('spdlog'),
   dependency('sqlite3'),
   dependency('zlib'),
 ]
+if platform == 'linux'
+  daemon_dependencies += [dependency('libmnl'), dependency('libnftnl'), dependency('libseccomp')]
+endif
 
 if get_option('b_sanitize').contains('undefined')
   # clang 14 cannot compile a coroutine with this one check.

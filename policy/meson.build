@@ -3,7 +3,7 @@ policy_dependencies += [dependency('libcrypto'), dependency('tomlplusplus')]
 
 # One library a folder, so that a unity build compiles each folder as one file.
 policy_libraries = [static_library('policy', 'host.cc', dependencies: policy_dependencies)]
-foreach folder : ['agents', 'config', 'evidence', 'files', 'launch', 'network', 'rules', 'secrets', 'shell']
+foreach folder : ['agents', 'config', 'evidence', 'files', 'launch', 'network', 'rules', 'seatbelt', 'secrets', 'shell']
   policy_sources = []
   subdir(folder)
   if policy_sources.length() > 0

@@ -6,7 +6,7 @@ if get_option('tests')
   )
 
   # Each folder sets `sources` and `uses`, and becomes one test program.
-  foreach area : ['agents', 'concurrency', 'config', 'core', 'http', 'network', 'rules']
+  foreach area : ['agents', 'concurrency', 'config', 'core', 'http', 'network', 'rules', 'seatbelt']
     subdir('unit' / area)
     if sources.length() > 0
       program = executable(

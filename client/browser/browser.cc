@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/browser.h"
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/state.h"
@@ -18,7 +19,8 @@ constexpr char kBrowserProgram[] = "agentjail-browser";
 std::string AskToOpen(const std::string& url) {
   if (!InsideSandbox()) return "this works only inside a sandbox";
   if (url.size() > kLongestBrowserUrl || url.find('\n') != url.npos) return "that is not a URL";
-  const UniqueFd daemon(Check(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
+  const UniqueFd daemon = OpenSocket(AF_INET, SOCK_STREAM);
+  Check(daemon.get(), "socket");
   const timeval patience{.tv_sec = 30};
   setsockopt(daemon.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
   const sockaddr_in address{

@@ -36,7 +36,8 @@ v1::LaunchReply RequestLaunch(const v1::LaunchRequest& request,
                               const std::function<void()>& meanwhile = {});
 
 // Applies `spec`, through `confine` if it has a confinement, and hands its listeners to the daemon.
-void Enter(const v1::SandboxSpec& spec, void (*confine)(const v1::SandboxSpec&, Handover&) = nullptr);
+void Enter(const v1::SandboxSpec& spec,
+           void (*confine)(const v1::SandboxSpec&, Handover&) = nullptr);
 
 void PrintNotices(std::string_view program, const v1::SandboxSpec& spec);
 

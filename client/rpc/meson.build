@@ -1,4 +1,4 @@
-nghttp2_static = dependency('libnghttp2', static: true)
+nghttp2_static = dependency('libnghttp2', static: static_client)
 client_rpc = declare_dependency(
   link_with: static_library(
     'client_rpc',

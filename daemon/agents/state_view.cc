@@ -52,7 +52,7 @@ class StateView {
         real_(write_back.real_directory()),
         copy_(write_back.copy_directory()),
         makes_files_(MakesFiles(preparation)),
- mounted_(HasMounts(spec_.tier)) {}
+        mounted_(HasMounts(spec_.tier)) {}
 
   void Show() {
     if (Contains(real_, spec_.home) || Contains(spec_.state_directory, real_)) {
@@ -243,8 +243,8 @@ class StateView {
     }
     const std::string shown = JoinPath(copy_, name);
     // An agent makes its locks beside what a symbolic link leads to, where it cannot write.
-    const bool share = ConfinedInPlace(spec_.tier) && node.kind == NodeKind::kFile &&
-                       role != Role::kTrigger;
+    const bool share =
+        ConfinedInPlace(spec_.tier) && node.kind == NodeKind::kFile && role != Role::kTrigger;
     if (makes_files_ && (is_link || !mounted_) &&
         (!share || link(real.c_str(), shown.c_str()) == -1)) {
       MakeLink(mounted_ ? host_.LinkTarget(real) : real, shown);

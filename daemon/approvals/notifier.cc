@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "daemon/approvals/display.h"
+#include "daemon/host/desktop.h"
 #include "daemon/http/outside.h"
 
 namespace agentjail {
@@ -11,18 +12,10 @@ namespace {
 
 constexpr size_t kLongestNotifiedText = 300;
 
-// notify-send reads backslash escapes, and the desktop reads markup.
 std::string NotifiedText(std::string_view text) {
-  std::string escaped;
-  for (const char c : Printable(text.substr(0, kLongestNotifiedText))) {
-    if (c == '&' || c == '<' || c == '>') {
-      escaped += c == '&' ? "&amp;" : c == '<' ? "&lt;" : "&gt;";
-    } else {
-      escaped.append(c == '\\' ? 2 : 1, c);
-    }
-  }
-  if (text.size() > kLongestNotifiedText) escaped += " [CUT SHORT: see agentjailctl approvals]";
-  return escaped;
+  std::string shown = Printable(text.substr(0, kLongestNotifiedText));
+  if (text.size() > kLongestNotifiedText) shown += " [CUT SHORT: see agentjailctl approvals]";
+  return shown;
 }
 
 std::string Wish(const ApprovalRequest& request) {
@@ -41,7 +34,7 @@ void NotifyDesktop(const Spec& spec, const Host& host, const std::string& id,
   for (const std::string& warning : request.warnings) body += "\nWarning: " + NotifiedText(warning);
   body += "\nReason: " + NotifiedText(request.reason) + "\nagentjailctl approve " + id;
   try {
-    StartOutside(spec, host, {"notify-send", "--app-name=agentjail", "--", title, body});
+    StartOutside(spec, host, NotificationCommand(title, body));
   } catch (const std::exception& error) {
     spdlog::info("no notification of request {}: {}", id, Printable(error.what()));
   }

@@ -14,8 +14,10 @@ namespace {
 
 // Each of these opens something of this machine's, which a pod does not have.
 constexpr std::string_view kKeysOfThisMachine[] = {
-    "file.sockets",          "file.devices",         "subprocesses.outside", "network.host_ports",
-    "network.netproxy",      "credentials.keychain", "desktop.editor",       "network.publish",
+    "file.sockets",          "file.devices",
+    "subprocesses.outside",  "network.host_ports",
+    "network.netproxy",      "credentials.keychain",
+    "desktop.editor",        "network.publish",
     "credentials.ssh_agent", "desktop.clipboard_images"};
 
 bool IsLocalProxy(const Value& value) {

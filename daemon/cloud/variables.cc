@@ -16,12 +16,13 @@ namespace {
 
 // They describe this machine, this shell or this terminal, or are in the policy already.
 constexpr std::string_view kVariablesOfThisMachine[] = {
-    "_",       "AGENTJAIL_*", "BASH_*",     "BROWSER",    "COLUMNS",   "CONDA_*",  "DBUS_*",
-    "DISPLAY", "DYLD_*",      "ENV",        "GIT_CONFIG*", "HOME",     "HOSTNAME", "KUBE*",
-    "LANG",    "LANGUAGE",    "LC_*",       "LD_*",       "LINES",     "LOGNAME",  "NVM_*",
-    "OLDPWD",  "*PATH",       "PROMPT_COMMAND", "PS[0-4]", "PWD",      "SHELL",    "SHLVL",
-    "SSH_*",   "STY",         "SUDO_*",     "TERM",       "TERM_*",    "TMPDIR",   "TMUX*",
-    "USER",    "VSCODE_*",    "WAYLAND_*",  "WSL*",       "XDG_*",     "XPC_*",    "__CF*"};
+    "_",        "AGENTJAIL_*", "BASH_*", "BROWSER",  "COLUMNS",     "CONDA_*",
+    "DBUS_*",   "DISPLAY",     "DYLD_*", "ENV",      "GIT_CONFIG*", "HOME",
+    "HOSTNAME", "KUBE*",       "LANG",   "LANGUAGE", "LC_*",        "LD_*",
+    "LINES",    "LOGNAME",     "NVM_*",  "OLDPWD",   "*PATH",       "PROMPT_COMMAND",
+    "PS[0-4]",  "PWD",         "SHELL",  "SHLVL",    "SSH_*",       "STY",
+    "SUDO_*",   "TERM",        "TERM_*", "TMPDIR",   "TMUX*",       "USER",
+    "VSCODE_*", "WAYLAND_*",   "WSL*",   "XDG_*",    "XPC_*",       "__CF*"};
 
 bool IsPortable(std::string_view name, std::string_view value) {
   const auto covers = [&](std::string_view glob) { return GlobMatch(glob, name); };
@@ -81,7 +82,8 @@ class CredentialPacker {
   // Only for the hosts that the project's own remotes name.
   void PackGit(const Credential& credential) {
     const HostPattern& host = credential.hosts[0];
-    const std::string server = FormatHostPort(host.host, host.port == 443 ? std::nullopt : host.port);
+    const std::string server =
+        FormatHostPort(host.host, host.port == 443 ? std::nullopt : host.port);
     const std::string config =
         ReadSettingsFile(preparation_.host, spec_.project + "/.git/config").value_or("");
     const auto names = [&](const char* before) {

@@ -1,12 +1,14 @@
 #include "daemon/config/preferences.h"
 
 #include <plist/plist.h>
+#include <pwd.h>
 
 #include <cstdlib>
 #include <memory>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "base/text.h"
 
 namespace agentjail {
@@ -57,6 +59,20 @@ nlohmann::json PreferenceToJson(plist_t node, const std::string& name, int depth
 }
 
 }  // namespace
+
+std::vector<std::string> ManagedPreferenceFiles() {
+  if (ThisSystem() != System::kMacos) return {};
+  static const std::vector<std::string> kFiles = [] {
+    const std::string directory = "/Library/Managed Preferences/";
+    std::vector<std::string> files;
+    if (const passwd* user = getpwuid(geteuid())) {
+      files.push_back(directory + user->pw_name + "/agentjail.plist");
+    }
+    files.push_back(directory + "agentjail.plist");
+    return files;
+  }();
+  return kFiles;
+}
 
 PolicyLayer ParsePreferences(std::string_view bytes, const std::string& name) {
   plist_t raw_root = nullptr;

@@ -142,7 +142,7 @@ class SourceReader {
     const auto add = [&](const std::string& path) {
       if (CheckManaged(path, managed.owner)) paths.push_back(path);
     };
-    if (!kManagedPreferences.empty()) add(std::string(kManagedPreferences));
+    for (const std::string& file : ManagedPreferenceFiles()) add(file);
     if (!CheckManaged(managed.directory, managed.owner)) return paths;
     add(JoinPath(managed.directory, "managed.yaml"));
     add(JoinPath(managed.directory, "managed.yml"));

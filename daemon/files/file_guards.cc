@@ -29,7 +29,8 @@ std::vector<std::unique_ptr<Companion>> FileGuards::Guard(const std::shared_ptr<
                                                           MountPlan plan, bool resumed) {
   std::vector<std::shared_ptr<FileGuard>> guards = {MakeTriggerWatch(*this, spec)};
   if (!plan.copied.empty()) guards.push_back(MakeCopySaver(*this, spec, plan.copied));
-  if (HasMounts(spec->tier)) guards.push_back(MakeMountRepairer(*this, spec, std::move(plan), resumed));
+  if (HasMounts(spec->tier))
+    guards.push_back(MakeMountRepairer(*this, spec, std::move(plan), resumed));
   std::vector<std::unique_ptr<Companion>> companions;
   for (std::shared_ptr<FileGuard>& guard : guards) {
     guard->Watch();

@@ -12,7 +12,7 @@
 namespace agentjail {
 
 MountHelper::MountHelper(const std::string& program_directory)
-    : program_(Open(JoinPath(program_directory, "agentjail"), O_PATH)) {}
+    : program_(Open(JoinPath(program_directory, "agentjail"), O_RDONLY)) {}
 
 void MountHelper::Run(const v1::MountJob& job, const std::vector<int>& descriptors) const {
   const UniqueFd input = MemoryFile(job.SerializeAsString());

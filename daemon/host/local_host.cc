@@ -43,7 +43,7 @@ std::vector<DirectoryEntry> ListDirectory(const std::string& directory, size_t l
 Node LocalHost::Stat(const std::string& path) const {
   struct stat status {};
   if (lstat(root_.empty() ? path.c_str() : (root_ + path).c_str(), &status) == -1) return {};
-  return {KindOfMode(status.st_mode), status.st_uid, status.st_mode & 07777};
+  return {KindOfMode(status.st_mode), status.st_uid, status.st_mode & 07777U};
 }
 
 std::string LocalHost::LinkTarget(const std::string& path) const {

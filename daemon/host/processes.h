@@ -16,6 +16,9 @@ std::optional<int> WaitStatusOf(int process, pid_t pid);
 
 // Whether the user namespace `inner` is `outer` or lies beneath it.
 bool IsWithinUserNamespace(int inner, int outer);
+
+// Whether the process at the other end of a Unix socket lives, and is in that very namespace.
+bool IsPeerInUserNamespace(int socket, int user_namespace);
 bool IsSameFile(int one, int other);
 
 // Kills every process in a user namespace and those beneath it. Returns how many there were.

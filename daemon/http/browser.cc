@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "daemon/host/desktop.h"
 #include "daemon/http/message.h"
 #include "daemon/http/outside.h"
 #include "daemon/http/request_rules.h"
@@ -40,7 +41,7 @@ std::vector<std::string> BrowserCommand(std::string_view setting, std::string_vi
     if (word == "'%s'" || word == "\"%s\"") word = "%s";
     if (!word.empty()) placed |= ReplaceEach(argv.emplace_back(word), "%s", url);
   }
-  if (argv.empty()) argv.emplace_back("xdg-open");
+  if (argv.empty()) argv.push_back(UrlOpener());
   if (!placed) argv.emplace_back(url);
   return argv;
 }

@@ -25,7 +25,8 @@ constexpr uint64_t kDiskReserve = uint64_t{16} << 20;
 bool IsDiskNearlyFull(const std::string& directory) {
   struct statvfs disk {};
   return statvfs(directory.c_str(), &disk) == 0 && disk.f_blocks > 0 &&
-         disk.f_bavail * disk.f_frsize < std::min(kDiskReserve, disk.f_blocks * disk.f_frsize / 8);
+         disk.f_bavail * disk.f_frsize <
+             std::min<uint64_t>(kDiskReserve, disk.f_blocks * disk.f_frsize / 8);
 }
 
 bool IsProvider(const Spec& spec, const Route& route) {

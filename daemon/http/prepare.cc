@@ -10,8 +10,8 @@
 #include "daemon/http/interception.h"
 #include "daemon/http/tls/authority.h"
 #include "daemon/http/tls/trust.h"
-#include "policy/secrets/redact.h"
 #include "daemon/network/loopback.h"
+#include "policy/secrets/redact.h"
 
 namespace agentjail {
 namespace {
@@ -34,8 +34,7 @@ std::optional<Gateway> PrepareGateway(Preparation& preparation) {
   while (upstream->target.ends_with('/')) upstream->target.pop_back();
   const std::string prefix = "/" + ToHex(DeriveSecret(preparation.seed, "gateway").substr(0, 12));
   const uint16_t port = AddLoopbackListener(preparation, kGatewayListener, kGatewayPort);
-  provider.gateway_url =
-      "http://" + FormatHostPort(kLoopback, port) + prefix + upstream->target;
+  provider.gateway_url = "http://" + FormatHostPort(kLoopback, port) + prefix + upstream->target;
   spec.environment[provider.base_url_variable] = provider.gateway_url;
   if (provider.base_url_is_custom) {
     spec.environment["AGENTJAIL_ORIGINAL_" + provider.base_url_variable] = provider.base_url;

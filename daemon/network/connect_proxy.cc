@@ -1,12 +1,13 @@
 #include "daemon/network/connect_proxy.h"
 
+#include <openssl/crypto.h>
+
 #include "base/text.h"
 #include "daemon/http/request_rules.h"
 #include "daemon/network/request_rewriter.h"
 #include "daemon/network/sockets.h"
 #include "daemon/network/splice.h"
 #include "policy/network/host_pattern.h"
-#include <openssl/crypto.h>
 
 namespace agentjail::net {
 namespace {

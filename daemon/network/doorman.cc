@@ -70,11 +70,4 @@ Task<> Doorman::Attend(Socket client, Handler handler) {
   --connections_;
 }
 
-void RaiseDescriptorLimit() {
-  rlimit descriptors{};
-  if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0) return;
-  descriptors.rlim_cur = descriptors.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &descriptors);
-}
-
 }  // namespace agentjail::net

@@ -32,7 +32,4 @@ class Doorman {
   size_t connections_ = 0;
 };
 
-// Makes room for the connections of many sandboxes. Safe on any thread.
-void RaiseDescriptorLimit();
-
 }  // namespace agentjail::net

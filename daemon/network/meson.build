@@ -4,7 +4,6 @@ daemon_sources += files(
   'doorman.cc',
   'egress.cc',
   'journal.cc',
-  'listen_reports.cc',
   'loopback.cc',
   'name_server.cc',
   'namespace.cc',
@@ -15,7 +14,6 @@ daemon_sources += files(
   'port_bridge.cc',
   'proxy_client.cc',
   'proxy_tls.cc',
-  'redirect.cc',
   'registry.cc',
   'relay.cc',
   'request_rewriter.cc',
@@ -23,4 +21,9 @@ daemon_sources += files(
   'sandbox_network.cc',
   'sockets.cc',
   'splice.cc',
+  platform / 'namespace.cc',
+  platform / 'tcp_calls.cc',
 )
+if platform == 'linux'
+  daemon_sources += files('linux/listen_reports.cc', 'linux/redirect.cc')
+endif

@@ -10,11 +10,12 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "base/text.h"
+#include "daemon/network/loopback.h"
 #include "daemon/network/plan.h"
 #include "daemon/network/sandbox_network.h"
 #include "policy/network/host_pattern.h"
-#include "daemon/network/loopback.h"
 
 namespace agentjail {
 namespace {
@@ -89,7 +90,7 @@ void RunNetworkThread(net::asio::io_context& loop) {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
-  pthread_setname_np(pthread_self(), "network");
+  NameThisThread("network");
   while (!loop.stopped()) {
     try {
       loop.run();
@@ -107,9 +108,7 @@ struct Network::State {
   std::thread thread{RunNetworkThread, std::ref(loop)};
 };
 
-Network::Network(Approvals& approvals) : state_(std::make_unique<State>()), approvals_(approvals) {
-  net::RaiseDescriptorLimit();
-}
+Network::Network(Approvals& approvals) : state_(std::make_unique<State>()), approvals_(approvals) {}
 
 Network::~Network() {
   net::asio::post(state_->loop, [this] { state_->loop.stop(); });
@@ -127,7 +126,8 @@ std::unique_ptr<Companion> Network::Prepare(Preparation& preparation,
   return std::make_unique<NetworkCompanion>(
       state_->loop.get_executor(),
       net::SandboxNetwork::Parts{preparation.audit, approvals_, std::move(interceptor),
-                                 preparation.scratch_directory, preparation.resumed, LoopbackKey(preparation)},
+                                 preparation.scratch_directory, preparation.resumed,
+                                 LoopbackKey(preparation)},
       std::move(host_proxy));
 }
 

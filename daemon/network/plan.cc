@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/supervision.h"
+#include "daemon/network/loopback.h"
 #include "daemon/network/redirect.h"
 #include "daemon/network/registry.h"
 #include "policy/network/host_pattern.h"
@@ -12,8 +14,6 @@
 #include "policy/network/name_table.h"
 #include "policy/network/resolver_files.h"
 #include "policy/network/upstream_proxy.h"
-#include "base/supervision.h"
-#include "daemon/network/loopback.h"
 
 namespace agentjail::net {
 namespace {
@@ -154,8 +154,8 @@ void PlanNetwork(Preparation& preparation) {
 }
 
 std::string MachineName() {
-  char name[HOST_NAME_MAX + 1] = {};
-  gethostname(name, HOST_NAME_MAX);
+  char name[_POSIX_HOST_NAME_MAX + 1] = {};
+  gethostname(name, _POSIX_HOST_NAME_MAX);
   return name;
 }
 

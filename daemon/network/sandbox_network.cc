@@ -1,14 +1,16 @@
 #include "daemon/network/sandbox_network.h"
 
+#include <openssl/crypto.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/supervision.h"
 #include "daemon/network/connect_proxy.h"
 #include "daemon/network/listen_reports.h"
 #include "daemon/network/plan.h"
 #include "daemon/network/redirect.h"
 #include "policy/network/host_pattern.h"
-#include <openssl/crypto.h>
-#include <algorithm>
-#include <cstring>
-#include "base/supervision.h"
 
 namespace agentjail::net {
 namespace {
@@ -93,7 +95,8 @@ void SandboxNetwork::ServeListener(const std::string& name, UniqueFd listener) {
                    [this](Socket client) { return ServeKnocking(std::move(client)); });
   } else if (name.starts_with(kHostPortPrefix)) {
     ports_.AdoptForwarded(std::move(listener));
-  } else if (name == kProxyListener || (name.starts_with(kInterceptorPrefix) && parts_.interceptor)) {
+  } else if (name == kProxyListener ||
+             (name.starts_with(kInterceptorPrefix) && parts_.interceptor)) {
     doorman_.Serve(std::move(listener),
                    [this, name](Socket client) { return ServeNamed(name, std::move(client)); });
   }

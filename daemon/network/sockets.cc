@@ -4,8 +4,10 @@
 
 #include <boost/asio/use_awaitable.hpp>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "daemon/network/namespace.h"
+#include "daemon/network/tcp_calls.h"
 #include "policy/network/opening.h"
 
 namespace agentjail::net {
@@ -22,9 +24,6 @@ class LowWaterMark {
 };
 
 namespace {
-
-// SO_ORIGINAL_DST and IP6T_SO_ORIGINAL_DST, whose headers clash with the C library's.
-constexpr int kOriginalDestinationOption = 80;
 
 Endpoint LocalEndpoint(int socket) {
   Endpoint endpoint;
@@ -59,7 +58,7 @@ int GetOption(int socket, int level, int option) {
 
 Socket ToSocket(const Executor& executor, UniqueFd socket) {
   SetOption(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
-  const bool v4 = GetOption(socket.get(), SOL_SOCKET, SO_DOMAIN) == AF_INET;
+  const bool v4 = LocalEndpoint(socket.get()).address().is_v4();
   Socket adopted(executor, v4 ? asio::ip::tcp::v4() : asio::ip::tcp::v6(), socket.get());
   socket.release();
   return adopted;
@@ -71,8 +70,9 @@ std::pair<Socket, Socket> ConnectedPair(const Executor& executor) {
   first.connect(LocalEndpoint(listener.get()));
   pollfd pending{listener.get(), POLLIN, 0};
   poll(&pending, 1, 1000);
-  const int accepted = accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
-  Socket second = ToSocket(executor, UniqueFd(Check(accepted, "accept")));
+  UniqueFd accepted = AcceptConnection(listener.get(), Blocking::kNo);
+  Check(accepted.get(), "accept");
+  Socket second = ToSocket(executor, std::move(accepted));
   if (second.remote_endpoint() != first.local_endpoint()) {
     throw std::runtime_error("another program connected to the daemon's private port");
   }
@@ -81,10 +81,7 @@ std::pair<Socket, Socket> ConnectedPair(const Executor& executor) {
 
 Endpoint OriginalDestination(Socket& client) {
   Endpoint endpoint = client.local_endpoint();
-  socklen_t size = endpoint.size();
-  // This fails, leaving the local address, if nothing redirected the connection.
-  getsockopt(client.native_handle(), endpoint.address().is_v4() ? SOL_IP : SOL_IPV6,
-             kOriginalDestinationOption, endpoint.data(), &size);
+  ReadOriginalDestination(client.native_handle(), endpoint.data(), endpoint.size());
   return endpoint;
 }
 
@@ -95,7 +92,7 @@ void ResetOnClose(Socket& socket, bool reset) {
 
 void KeepAlive(Socket& socket) {
   SetOption(socket.native_handle(), SOL_SOCKET, SO_KEEPALIVE, 1);
-  SetOption(socket.native_handle(), IPPROTO_TCP, TCP_KEEPIDLE, 60);
+  SetKeepAliveIdle(socket.native_handle(), 60);
 }
 
 bool IsReady(int descriptor, short events) {
@@ -138,7 +135,7 @@ Task<bool> PeekMore(Socket& socket, std::string& bytes) {
   const LowWaterMark mark(socket, bytes.size() + 1);
   while (true) {
     co_await Readable(socket);
-    const bool finished = IsReady(socket.native_handle(), POLLRDHUP);
+    const bool finished = HasPeerFinished(socket.native_handle());
     const ssize_t count =
         recv(socket.native_handle(), buffer.data(), buffer.size(), MSG_PEEK | MSG_DONTWAIT);
     if (count == -1 && errno != EAGAIN) ThrowErrno("receive");

@@ -1,11 +1,7 @@
 #include "daemon/network/splice.h"
 
-#include <fcntl.h>
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
-
-#include "base/error.h"
 #include "daemon/network/sockets.h"
+#include "daemon/network/tcp_calls.h"
 
 namespace agentjail::net {
 
@@ -23,51 +19,14 @@ struct Side {
 
 namespace {
 
-constexpr int kChunkBytes = 256 * 1024;
 constexpr auto kLastBytesLimit = std::chrono::seconds(5);
 constexpr auto kLastBytesPoll = std::chrono::milliseconds(5);
 constexpr auto kUrgentDataPoll = std::chrono::milliseconds(500);
 
-// One pipe serves every connection, and is empty between calls. A pipe for each would take four
-// more descriptors a connection, and would use up the user's allowance of pipe memory.
-class SharedPipe {
- public:
-  SharedPipe() {
-    int ends[2];
-    Check(pipe2(ends, O_CLOEXEC | O_NONBLOCK), "pipe");
-    out_.reset(ends[0]);
-    in_.reset(ends[1]);
-    fcntl(in_.get(), F_SETPIPE_SZ, kChunkBytes);
-  }
-
-  // Returns as `recv` does. What `to` has no room for is left in `backlog`.
-  ssize_t Move(Side& from, Side& to, std::string& backlog) {
-    const ssize_t count =
-        splice(from.fd(), nullptr, in_.get(), nullptr, kChunkBytes, SPLICE_F_NONBLOCK);
-    for (ssize_t left = count; left > 0;) {
-      const ssize_t sent = splice(out_.get(), nullptr, to.fd(), nullptr, left, SPLICE_F_NONBLOCK);
-      if (sent <= 0) {
-        if (sent == -1 && errno != EAGAIN) to.write_error = errno;
-        backlog.resize(left);
-        // Bytes left here would reach another connection, perhaps another sandbox's.
-        if (read(out_.get(), backlog.data(), left) != left) std::abort();
-        break;
-      }
-      left -= sent;
-    }
-    return count;
-  }
-
- private:
-  UniqueFd in_;
-  UniqueFd out_;
-};
-
 // Returns as `recv` does; `backlog` gets what is still to be sent.
 ssize_t CarryOnce(Side& from, Side& to, const UploadFilter& filter, std::string& backlog) {
   if (!filter.rewrite) {
-    static thread_local SharedPipe pipe;
-    const ssize_t count = pipe.Move(from, to, backlog);
+    const ssize_t count = MoveBytes(from.fd(), to.fd(), backlog, to.write_error);
     // splice stops at urgent data as if nothing followed, so only recv can tell the end.
     if (count > 0 || (count == -1 && errno != EAGAIN)) return count;
   }
@@ -88,8 +47,7 @@ Task<> SendBacklog(Side& to, std::string_view backlog) {
 }
 
 bool HasBytesInFlight(Side& side) {
-  int count = 0;
-  return ioctl(side.fd(), SIOCOUTQ, &count) == 0 && count > 0 && !IsReady(side.fd(), 0);
+  return UnsentBytes(side.fd()) > 0 && !IsConnectionOver(side.fd());
 }
 
 // A reset discards unsent bytes, and a peer's last ones often say what went wrong.
@@ -109,7 +67,7 @@ Task<> WatchHalfClosed(Side& closed, Side& other) {
   while (true) {
     co_await Exceptional(closed.socket);
     if (other.finished) co_return;
-    if (IsReady(closed.fd(), 0)) co_await PassOnReset(closed, other);
+    if (IsConnectionOver(closed.fd())) co_await PassOnReset(closed, other);
     co_await Sleep(kUrgentDataPoll);
   }
 }

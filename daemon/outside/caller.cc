@@ -1,31 +1,12 @@
 #include "daemon/outside/caller.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/files.h"
 #include "daemon/audit/audit_sink.h"
 #include "daemon/host/processes.h"
 
 namespace agentjail::outside {
-namespace {
-
-constexpr int kPeerPidfd = 77;  // SO_PEERPIDFD, which Debian's headers lack.
-
-// Where the kernel can tell: whether the process that connected is gone, and its ID free for reuse.
-bool PeerHasExited(int socket) {
-  int process = -1;
-  socklen_t size = sizeof process;
-  if (getsockopt(socket, SOL_SOCKET, kPeerPidfd, &process, &size) == -1) {
-    return errno != ENOPROTOOPT;
-  }
-  const UniqueFd owned(process);
-  pollfd exited{.fd = process, .events = POLLIN};
-  return poll(&exited, 1, 0) != 0;
-}
-
-}  // namespace
 
 std::optional<v1::OutsideRequest> Caller::ReadRequest() {
   // A caller that stalls within a message must not hold up the daemon's exit.
@@ -43,12 +24,8 @@ std::optional<v1::OutsideRequest> Caller::ReadRequest() {
 }
 
 void Caller::RequireSandboxItself(int user_namespace) const {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  Check(getsockopt(channel.fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size), "identify a caller");
-  const UniqueFd theirs = Open("/proc/" + std::to_string(peer.pid) + "/ns/user", O_RDONLY);
-  if (IsSameFile(theirs.get(), user_namespace) && !PeerHasExited(channel.fd())) return;
-  Refuse("approval/nested", "process " + std::to_string(peer.pid),
+  if (IsPeerInUserNamespace(channel.fd(), user_namespace)) return;
+  Refuse("approval/nested", "process " + std::to_string(PeerProcess(channel.fd())),
          "nothing runs outside for permish or another nested sandbox; ask without it");
 }
 

@@ -2,35 +2,35 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/state.h"
+#include "base/supervision.h"
 #include "daemon/agents/prepare.h"
 #include "daemon/config/policy_store.h"
 #include "daemon/files/file_guards.h"
 #include "daemon/host/local_host.h"
 #include "daemon/http/prepare.h"
+#include "daemon/network/loopback.h"
 #include "daemon/network/network.h"
 #include "daemon/outside/editor.h"
 #include "daemon/outside/outside.h"
+#include "daemon/sandbox/own_files.h"
 #include "daemon/sandbox/syscall_filter.h"
 #include "daemon/sessions/sessions.h"
 #include "policy/agents/profile.h"
+#include "policy/files/own_paths.h"
 #include "policy/files/permish.h"
 #include "policy/files/resolve.h"
+#include "policy/launch/in_place.h"
 #include "policy/launch/tier.h"
 #include "policy/launch/variables.h"
 #include "policy/launch/wire_spec.h"
 #include "policy/secrets/environment.h"
-#include <algorithm>
-#include "base/supervision.h"
-#include "daemon/network/loopback.h"
-#include "daemon/sandbox/own_files.h"
-#include "policy/files/own_paths.h"
-#include "policy/launch/in_place.h"
 
 namespace agentjail {
 namespace {

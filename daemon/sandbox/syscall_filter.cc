@@ -1,21 +1,21 @@
 #include "daemon/sandbox/syscall_filter.h"
 
-#include <seccomp.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
-
-#include <memory>
-
-#include "base/error.h"
-#include "base/files.h"
-#include "daemon/host/processes.h"
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/fsverity.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+
 #include <map>
+#include <memory>
 #include <mutex>
+
+#include "base/error.h"
+#include "base/files.h"
 #include "base/supervision.h"
+#include "daemon/host/processes.h"
 #include "policy/launch/in_place.h"
 
 namespace agentjail {
@@ -51,12 +51,13 @@ scmp_arg_cmp IntArgumentIs(unsigned index, uint64_t value) {
 
 // client/launcher/linux/supervisor/ answers these.
 constexpr const char* kSupervisedCalls[] = {
-    "creat",     "mkdir",       "mkdirat",      "mknod",        "mknodat",  "symlink",
-    "symlinkat", "unlink",      "unlinkat",     "rmdir",        "rename",   "renameat",
-    "renameat2", "link",        "linkat",       "truncate",     "chmod",    "fchmod",
-    "fchmodat",  "chown",       "lchown",       "fchown",       "fchownat", "utime",
-    "utimes",    "futimesat",   "utimensat",    "setxattr",     "lsetxattr", "fsetxattr",
-    "removexattr", "lremovexattr", "fremovexattr", "socket", "socketpair", "listen", "connect"};
+    "creat",       "mkdir",        "mkdirat",      "mknod",    "mknodat",    "symlink",
+    "symlinkat",   "unlink",       "unlinkat",     "rmdir",    "rename",     "renameat",
+    "renameat2",   "link",         "linkat",       "truncate", "chmod",      "fchmod",
+    "fchmodat",    "chown",        "lchown",       "fchown",   "fchownat",   "utime",
+    "utimes",      "futimesat",    "utimensat",    "setxattr", "lsetxattr",  "fsetxattr",
+    "removexattr", "lremovexattr", "fremovexattr", "socket",   "socketpair", "listen",
+    "connect"};
 constexpr const char* kSignalCalls[] = {"kill", "tkill", "tgkill", "rt_sigqueueinfo",
                                         "rt_tgsigqueueinfo"};
 

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/files/device_paths.h"
+#include "policy/files/macos_paths.h"
 
 namespace agentjail {
 namespace {
@@ -80,7 +81,7 @@ const PathRule* HidingRule(const FileRules& files, const ResolvedPath& target) {
 // A grant of what does not exist has no effect, so only the rule around it can let it be made.
 bool IsIdleGrant(const Spec& spec, const Host& host, const PathRule& rule) {
   if (rule.path_class != PathClass::kPolicy || rule.access != Access::kWrite ||
-      rule.kind != NodeKind::kAbsent || spec.tier == Tier::kNone ||
+      rule.kind != NodeKind::kAbsent || spec.tier == Tier::kNone || spec.macos ||
       host.Stat(rule.path).kind != NodeKind::kAbsent) {
     return false;
   }
@@ -114,6 +115,7 @@ PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path,
                                   ? ResolvedPath{.path = written, .kind = NodeKind::kDevice}
                                   : ResolvePath(host, path);
   PathVerdict verdict{.path = target.path, .rule = spec.files.Governing(target.path)};
+  if (auto named = RuleByName(spec, verdict.rule, target)) verdict.rule = std::move(*named);
   const bool in_place = ConfinedInPlace(spec.tier);
   if (const PathRule* hiding = HidingRule(spec.files, target); hiding != nullptr && !in_place) {
     verdict.rule = *hiding;

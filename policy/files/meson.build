@@ -7,6 +7,7 @@ policy_sources += files(
   'glob.cc',
   'ignore_rules.cc',
   'judge_path.cc',
+  'macos_paths.cc',
   'new_repositories.cc',
   'own_paths.cc',
   'path_rule.cc',

@@ -6,10 +6,10 @@
 #include "base/path.h"
 #include "policy/files/built_in.h"
 #include "policy/files/git_paths.h"
+#include "policy/files/own_paths.h"
 #include "policy/files/policy_paths.h"
 #include "policy/files/resolve.h"
 #include "proto/launch.pb.h"
-#include "policy/files/own_paths.h"
 
 namespace agentjail {
 namespace {

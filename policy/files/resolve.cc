@@ -4,10 +4,11 @@
 #include "base/path.h"
 #include "policy/files/built_in.h"
 #include "policy/files/git_paths.h"
+#include "policy/files/macos_paths.h"
 #include "policy/files/new_repositories.h"
+#include "policy/files/own_paths.h"
 #include "policy/files/policy_paths.h"
 #include "policy/files/sensitive_names.h"
-#include "policy/files/own_paths.h"
 
 namespace agentjail {
 namespace {
@@ -53,7 +54,8 @@ bool AddProject(RuleBuilder& rules) {
         "project to narrow that");
     return true;
   }
-  if (Contains(spec.project, spec.home) || BelongsToSystem(spec.project)) {
+  if (Contains(spec.project, spec.home) || BelongsToSystem(spec.project) ||
+      (spec.macos && IsMacosSystemDirectory(spec.project))) {
     spec.notices.push_back(spec.project + " is no project, so it is not writable; start in one");
     return false;
   }
@@ -112,6 +114,7 @@ void ProtectProjectContent(RuleBuilder& rules, GitGuard& git) {
       }
     }
   }
+  if (spec.macos) ExemptTrackedNames(rules, found.paths);
   if (!found.complete || files > kMaxSensitiveFiles || repositories > kMaxNestedRepositories) {
     spec.notices.push_back(
         "the search of " + AbbreviateHome(spec.project, spec.home) +
@@ -153,6 +156,7 @@ void ResolveFiles(Spec& spec, const Host& host) {
   AddTemporary(rules);
   if (spec.home != "/") rules.Grant(spec.home, Access::kRead, PathClass::kHome);
   const bool has_project = AddProject(rules);
+  if (spec.macos) AddMacosUserPaths(rules);
   HideConfigDirectory(rules);
   HideSecrets(rules);
   WithdrawProjectFromSecrets(spec);

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/files/built_in.h"
+#include "policy/files/macos_paths.h"
 
 namespace agentjail {
 namespace {
@@ -127,6 +128,7 @@ void HideSecrets(RuleBuilder& rules) {
   }
   const std::string tickets = "/tmp/krb5cc_" + std::to_string(spec.uid);
   if (rules.host().Stat(tickets).kind == NodeKind::kFile) Hide(rules, tickets, secret);
+  if (spec.macos) HideMacosSecrets(rules);
 }
 
 void HideConfigDirectory(RuleBuilder& rules) {

@@ -15,12 +15,16 @@ const std::vector<std::string>& SensitiveNamePatterns() {
   return kPatterns;
 }
 
+const std::vector<std::string>& HarmlessNamePatterns() {
+  static const std::vector<std::string> kPatterns = {".env*example", ".env*sample", ".env*template",
+                                                     ".env*.dist", ".env*.defaults"};
+  return kPatterns;
+}
+
 bool IsSensitiveName(std::string_view name) {
-  for (const std::string_view mark : {"example", "sample", "template", ".dist", ".defaults"}) {
-    if (name.starts_with(".env") && name.ends_with(mark)) return false;
-  }
-  return std::ranges::any_of(SensitiveNamePatterns(),
-                             [&](const std::string& pattern) { return GlobMatch(pattern, name); });
+  const auto fits = [&](const std::string& pattern) { return GlobMatch(pattern, name); };
+  return std::ranges::any_of(SensitiveNamePatterns(), fits) &&
+         std::ranges::none_of(HarmlessNamePatterns(), fits);
 }
 
 }  // namespace agentjail

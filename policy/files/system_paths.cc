@@ -1,11 +1,12 @@
 #include <algorithm>
 
 #include "base/path.h"
+#include "base/supervision.h"
 #include "base/text.h"
 #include "policy/files/built_in.h"
 #include "policy/files/glob.h"
+#include "policy/files/macos_paths.h"
 #include "policy/files/own_paths.h"
-#include "base/supervision.h"
 
 namespace agentjail {
 namespace {
@@ -84,6 +85,7 @@ bool IsSystemPath(std::string_view path) {
 }
 
 void AddSystemPaths(RuleBuilder& rules) {
+  if (rules.spec().macos) return AddMacosSystemPaths(rules);
   for (const std::string_view path : kSystemPaths) {
     const ResolvedPath resolved = ResolvePath(rules.host(), path);
     if (resolved.kind == NodeKind::kAbsent) continue;
@@ -102,6 +104,7 @@ void AddSystemPaths(RuleBuilder& rules) {
 }
 
 void AddRuntimePaths(RuleBuilder& rules) {
+  if (rules.spec().macos) return;
   if (rules.spec().landlock_abi >= kLandlockSocketAbi) {
     rules.Grant("/run", Access::kRead, PathClass::kSystem);
     rules.KeepLinks(ResolvePath(rules.host(), "/var/run"));
@@ -129,7 +132,7 @@ void AddSshConfigCopies(RuleBuilder& rules) {
 
 void HideHostSockets(RuleBuilder& rules) {
   const Spec& spec = rules.spec();
-  if (spec.landlock_abi >= kLandlockSocketAbi || ConfinedInPlace(spec.tier)) return;
+  if (spec.landlock_abi >= kLandlockSocketAbi || ConfinedInPlace(spec.tier) || spec.macos) return;
   const std::string table = rules.host().Read("/proc/net/unix", 16 << 20).value_or("");
   for (const std::string_view line : Split(table, '\n')) {
     const size_t start = line.find(" /");

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/network/judge_host.h"
+#include "policy/seatbelt/profile.h"
 #include "policy/secrets/redact.h"
 
 namespace agentjail {
@@ -23,6 +24,7 @@ class Page {
 
 std::string DescribeTier(const Spec& spec) {
   if (spec.tier == Tier::kNone) return "none (nothing is confined)";
+  if (spec.tier == Tier::kSeatbelt) return "seatbelt (sandbox-exec)";
   if (spec.tier == Tier::kMounts) return "mounts (namespaces and seccomp)";
   if (spec.tier == Tier::kSeatbelt) return "seatbelt";
   if (spec.tier == Tier::kLandlock) {
@@ -98,11 +100,13 @@ std::string DescribeSpec(const Spec& spec) {
   page.Line("project:", spec.project);
   page.Line("policy:", spec.policy->files.empty() ? "built-in" : Join(spec.policy->files, ", "));
   if (spec.tier != Tier::kNone) {
-    DescribeFiles(spec, page);
+    if (spec.tier != Tier::kSeatbelt) DescribeFiles(spec, page);
     DescribeNetwork(spec, page);
   }
   for (const std::string& notice : spec.notices) page.Line("notice:", notice);
-  return page.Take();
+  return spec.tier == Tier::kSeatbelt
+             ? DescribeSeatbeltProfile(page.Take(), MakeSeatbeltProfile(spec))
+             : page.Take();
 }
 
 }  // namespace agentjail

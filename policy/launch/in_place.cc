@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/path.h"
 #include "base/state.h"
@@ -9,7 +10,6 @@
 #include "base/text.h"
 #include "policy/files/device_paths.h"
 #include "proto/spec.pb.h"
-#include <utility>
 
 namespace agentjail {
 namespace {
@@ -21,14 +21,14 @@ struct MovableFile {
   std::string_view option = {};  // If set, the variable holds options, and this one is added.
 };
 
-constexpr MovableFile kMovableFiles[] = {{"/.npmrc", "NPM_CONFIG_USERCONFIG"},
-                                         {"/pip.conf", "PIP_CONFIG_FILE"},
-                                         {"/uv.toml", "UV_CONFIG_FILE"},
-                                         {"/go/env", "GOENV"},
-                                         {"/.netrc", "NETRC"},
-                                         {"/.m2/settings.xml", "MAVEN_ARGS", "--settings="},
-                                         {"/dev/agentjail/cacerts", "JAVA_TOOL_OPTIONS",
-                                          "-Djavax.net.ssl.trustStore="}};
+constexpr MovableFile kMovableFiles[] = {
+    {"/.npmrc", "NPM_CONFIG_USERCONFIG"},
+    {"/pip.conf", "PIP_CONFIG_FILE"},
+    {"/uv.toml", "UV_CONFIG_FILE"},
+    {"/go/env", "GOENV"},
+    {"/.netrc", "NETRC"},
+    {"/.m2/settings.xml", "MAVEN_ARGS", "--settings="},
+    {"/dev/agentjail/cacerts", "JAVA_TOOL_OPTIONS", "-Djavax.net.ssl.trustStore="}};
 
 class StandInMover {
  public:
@@ -142,7 +142,8 @@ void AddRule(v1::Confinement& confinement, std::string_view path, Access access,
 
 void AddKernelRules(const Spec& spec, v1::Confinement& confinement) {
   // Among the devices are the user's other terminals.
-  if (spec.files.Governing("/").access != Access::kNone) AddRule(confinement, "/dev", Access::kNone);
+  if (spec.files.Governing("/").access != Access::kNone)
+    AddRule(confinement, "/dev", Access::kNone);
   for (const std::string_view device : kHarmlessDevices) {
     AddRule(confinement, device, Access::kWrite);
   }

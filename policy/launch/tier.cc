@@ -1,8 +1,8 @@
 #include "policy/launch/tier.h"
 
 #include "base/error.h"
-#include "proto/launch.pb.h"
 #include "base/supervision.h"
+#include "proto/launch.pb.h"
 
 namespace agentjail {
 namespace {

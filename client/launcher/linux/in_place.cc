@@ -53,8 +53,9 @@ void AllowAroundSecrets(Ruleset& ruleset, const PathTable& table, const std::str
 
 void RestrictCommand(const v1::Confinement& confinement) {
   using namespace landlock;
-  Ruleset ruleset({kAllRights, confinement.supervision().host_network() ? 0 : kConnectTcp,
-                   kScopeSignals | (confinement.any_abstract_socket() ? 0 : kScopeAbstractSockets)});
+  Ruleset ruleset(
+      {kAllRights, confinement.supervision().host_network() ? 0 : kConnectTcp,
+       kScopeSignals | (confinement.any_abstract_socket() ? 0 : kScopeAbstractSockets)});
   const PathTable table(confinement);
   for (const auto& [path, rule] : table.all()) {
     const uint64_t reading = (rule.read ? kReadRights : 0) | (rule.connect ? kResolveUnix : 0);
@@ -105,7 +106,8 @@ supervisor::Door DescribeDoor(int listener) {
   Check(fstat(listener, &status), "examine a listener");
   const supervisor::Door door{ntohs(address.sin_port), static_cast<uint32_t>(status.st_ino)};
   if (!supervisor::IsListening(door)) {
-    throw UserError("the kernel does not list its sockets; load the modules tcp_diag and unix_diag");
+    throw UserError(
+        "the kernel does not list its sockets; load the modules tcp_diag and unix_diag");
   }
   return door;
 }

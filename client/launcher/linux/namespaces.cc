@@ -1,19 +1,19 @@
 #include "client/launcher/linux/namespaces.h"
 
 #include <fcntl.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <csignal>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/files.h"
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
-#include <algorithm>
-#include <csignal>
 
 namespace agentjail {
 namespace {

@@ -5,11 +5,11 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/state.h"
+#include "base/supervision.h"
 #include "client/launcher/launch.h"
 #include "client/launcher/linux/confine.h"
 #include "client/launcher/linux/in_place.h"
 #include "client/launcher/linux/ruleset.h"
-#include "base/supervision.h"
 
 namespace agentjail {
 namespace {
@@ -92,7 +92,9 @@ v1::SandboxSpec EnterPermish(v1::LaunchRequest& request) {
 int RunProbe() {
   const int abi = LandlockAbi();
   std::string problem = ProbeNamespaces();
-  const char* tier = problem.empty() ? (abi > 0 ? "full" : "mounts") : abi > 0 ? "landlock" : "none";
+  const char* tier = problem.empty() ? (abi > 0 ? "full" : "mounts")
+                     : abi > 0       ? "landlock"
+                                     : "none";
   if (problem.empty() && abi == 0) {
     problem = "this kernel has no Landlock; add landlock to the lsm= boot parameter";
   }

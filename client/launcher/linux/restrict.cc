@@ -36,7 +36,9 @@ void DropCapabilities() {
 
 void RestrictPaths(const v1::Confinement& confinement) {
   using namespace landlock;
-  Ruleset ruleset({.files = kAllRights, .scopes = kScopeSignals | (confinement.any_abstract_socket() ? 0 : kScopeAbstractSockets)});
+  Ruleset ruleset(
+      {.files = kAllRights,
+       .scopes = kScopeSignals | (confinement.any_abstract_socket() ? 0 : kScopeAbstractSockets)});
   for (const v1::LandlockGrant& grant : confinement.grants()) {
     const UniqueFd path(open(grant.path().c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
     if (!path) continue;  // A missing grant only narrows.

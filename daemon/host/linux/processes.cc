@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <charconv>
@@ -60,6 +61,20 @@ bool HasExited(int process) {
   return poll(&watched, 1, 0) == 1;
 }
 
+constexpr int kPeerPidfd = 77;  // SO_PEERPIDFD, which Debian's headers lack.
+
+// Where the kernel can tell: whether the process that connected is gone, and its ID free for reuse.
+bool PeerHasExited(int socket) {
+  int process = -1;
+  socklen_t size = sizeof process;
+  if (getsockopt(socket, SOL_SOCKET, kPeerPidfd, &process, &size) == -1) {
+    return errno != ENOPROTOOPT;
+  }
+  const UniqueFd owned(process);
+  pollfd exited{.fd = process, .events = POLLIN};
+  return poll(&exited, 1, 0) != 0;
+}
+
 // Returns the live processes that it signalled.
 std::vector<UniqueFd> Sweep(int user_namespace) {
   static const std::optional<std::string> kOwn = ReadLink("/proc/self/ns/user");
@@ -95,6 +110,12 @@ bool IsWithinUserNamespace(int inner, int outer) {
     parent = UniqueFd(ioctl(inner, NS_GET_PARENT));
   }
   return false;
+}
+
+bool IsPeerInUserNamespace(int socket, int user_namespace) {
+  const UniqueFd theirs =
+      Open("/proc/" + std::to_string(PeerProcess(socket)) + "/ns/user", O_RDONLY);
+  return IsSameFile(theirs.get(), user_namespace) && !PeerHasExited(socket);
 }
 
 size_t EndProcessesIn(int user_namespace) {

@@ -80,8 +80,8 @@ std::vector<uint32_t> TcpListeners(const in6_addr& address, uint16_t port) {
       const auto bound_to = [&](const in6_addr& other) {
         return std::memcmp(entry.id.idiag_src, std::end(other.s6_addr) - size, size) == 0;
       };
-      if (ntohs(entry.id.idiag_sport) == port &&
-          (bound_to(address) || bound_to(in6addr_any) || (is_v4 && bound_to(MappedAddress(INADDR_ANY))))) {
+      if (ntohs(entry.id.idiag_sport) == port && (bound_to(address) || bound_to(in6addr_any) ||
+                                                  (is_v4 && bound_to(MappedAddress(INADDR_ANY))))) {
         found.push_back(entry.idiag_inode);
       }
     });

@@ -295,8 +295,9 @@ void SocketCalls::ConnectIp(const Call& call, const Rights& rights, const Kind& 
   if (kind.type != SOCK_STREAM) Refuse(ENETUNREACH);
   const in6_addr loopback_v4 = MappedAddress(htonl(INADDR_LOOPBACK));
   const uint16_t port = ntohs(FromBytes<sockaddr_in>(address).sin_port);
-  in6_addr target = kind.domain == AF_INET ? MappedAddress(FromBytes<sockaddr_in>(address).sin_addr.s_addr)
-                                           : FromBytes<sockaddr_in6>(address).sin6_addr;
+  in6_addr target = kind.domain == AF_INET
+                        ? MappedAddress(FromBytes<sockaddr_in>(address).sin_addr.s_addr)
+                        : FromBytes<sockaddr_in6>(address).sin6_addr;
   if (IN6_IS_ADDR_UNSPECIFIED(&target)) target = in6addr_loopback;
   if (IN6_IS_ADDR_V4MAPPED(&target) && target.s6_addr32[3] == 0) target = loopback_v4;
 
@@ -306,7 +307,8 @@ void SocketCalls::ConnectIp(const Call& call, const Rights& rights, const Kind& 
     const int on = 1;  // Most programs set it, and the caller's options are lost.
     setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   }
-  const bool is_daemons = port == kDnsPort || std::ranges::count(supervision_.door_ports(), port) > 0;
+  const bool is_daemons =
+      port == kDnsPort || std::ranges::count(supervision_.door_ports(), port) > 0;
   if (IsLoopback(target) && !is_daemons) {
     const auto listeners = TcpListeners(target, port);
     if (listeners.empty()) Refuse(ECONNREFUSED);

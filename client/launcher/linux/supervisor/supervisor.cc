@@ -102,8 +102,9 @@ class Keeper {
     sigset_t child_ended;
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
-    pollfd watched[] = {
-        {signalfd(-1, &child_ended, SFD_NONBLOCK), POLLIN}, {reports_.get(), 0}, {listener, POLLIN}};
+    pollfd watched[] = {{signalfd(-1, &child_ended, SFD_NONBLOCK), POLLIN},
+                        {reports_.get(), 0},
+                        {listener, POLLIN}};
     std::optional<int> status;
     while (!status && watched[1].revents == 0) {
       if (poll(watched, std::size(watched), -1) == -1) continue;
