@@ -11,7 +11,8 @@ namespace agentjail {
 // from a repository that it has opened.
 class IgnoreRules {
  public:
-  explicit IgnoreRules(std::string_view text = {});
+  IgnoreRules() = default;
+  explicit IgnoreRules(std::string_view text);
 
   // What the last matching pattern says of `path`, which is relative to the file's directory.
   std::optional<bool> Ignores(std::string_view path, bool is_directory) const;

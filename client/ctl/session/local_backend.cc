@@ -56,7 +56,7 @@ std::string Decimal(double number, int places) {
   return text;
 }
 
-[[noreturn]] void RunLauncher(std::vector<std::string> arguments) {
+[[noreturn]] void BecomeLauncher(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), JoinPath(ProgramDirectory(), "agentjail"));
   execv(arguments[0].c_str(), ToPointers(arguments).data());
   ThrowErrno("run", arguments[0]);
@@ -120,7 +120,7 @@ class LocalBackend : public SessionBackend {
     launch.emplace_back("--");
     const std::vector<std::string> command = CommandToResume(session, arguments, detach);
     launch.insert(launch.end(), command.begin(), command.end());
-    RunLauncher(std::move(launch));
+    BecomeLauncher(std::move(launch));
   }
 
   int Delete(const std::string& name, bool yes) override {
