@@ -25,6 +25,15 @@ add_project_arguments(
   language: 'cpp',
 )
 
+# Some distributions' compilers set a higher level themselves.
+fortified = meson.get_compiler('cpp').get_define('_FORTIFY_SOURCE', args: '-O2') != ''
+if not fortified and get_option('optimization') not in ['0', 'plain']
+  add_project_arguments('-D_FORTIFY_SOURCE=2', language: 'cpp')
+endif
+if host_machine.system() == 'linux'
+  add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'cpp')
+endif
+
 if get_option('unity') == 'on'
   # g++ takes the sources of a unity build for headers.
   add_project_arguments(

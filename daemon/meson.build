@@ -26,13 +26,13 @@ if get_option('b_sanitize').contains('undefined')
   daemon_dependencies += declare_dependency(compile_args: unchecked)
 endif
 
-daemon_libraries = [static_library('asio', 'asio.cc', dependencies: daemon_dependencies)]
+daemon_parts = {'asio': static_library('asio', 'asio.cc', dependencies: daemon_dependencies)}
+daemon_libraries = [daemon_parts['asio']]
 foreach folder : ['agents', 'approvals', 'audit', 'cloud', 'config', 'control', 'files', 'host', 'http', 'keeper', 'network', 'outside', 'rpc', 'sandbox', 'sessions', 'web']
   daemon_sources = []
   subdir(folder)
-  if daemon_sources.length() > 0
-    daemon_libraries += static_library(folder, daemon_sources, dependencies: daemon_dependencies)
-  endif
+  daemon_parts += {folder: static_library(folder, daemon_sources, dependencies: daemon_dependencies)}
+  daemon_libraries += daemon_parts[folder]
 endforeach
 
 daemon = declare_dependency(link_with: daemon_libraries, dependencies: daemon_dependencies)

@@ -15,14 +15,28 @@ REPORT = "{report}"  # In a command: where it writes JUnit XML.
 PROMISED = "scripts/test installs it"  # In the reason for a skip that must not happen here.
 
 
+# These files test the daemon, so they get the one built with ASan and UBSan.
+DAEMON_TESTS = """
+    agent_socket approvals audit credentials ctl evidence gateway hook managed network_allowlist
+    network_ports network_proxies network_relay outside policy services session_apply storage tunnel
+    ui_server
+""".split()
+SANITIZED = ["env", f"AGENTJAIL_TEST_DAEMON={Path('build-sanitize/daemon/agentjail-daemon').resolve()}"]
+
+
 def suites():
     yield "kernels", ["tests/kernels/run", f"--junitxml={REPORT}"]
     yield "fuzz", ["tests/fuzz/run"]
     # One process a file, since each takes network and mount namespaces of its own.
     for file in sorted(Path("tests/e2e").glob("test_*.py"), key=lambda file: -file.stat().st_size):
-        yield file.stem, [sys.executable, "-B", "-m", "pytest", "-q", f"--junitxml={REPORT}", file]
-    for program in sorted(Path("build/tests").glob("*_test")):
-        yield program.name, [program, "--gtest_brief=1", f"--gtest_output=xml:{REPORT}"]
+        command = [sys.executable, "-B", "-m", "pytest", "-q", f"--junitxml={REPORT}", file]
+        sanitized = file.stem.removeprefix("test_") in DAEMON_TESTS
+        yield file.stem, (SANITIZED if sanitized else []) + command
+    units = sorted(Path("build-sanitize/tests").glob("*_test"))
+    for program in [*units, Path("build-threads/tests/concurrency_test")]:
+        # ThreadSanitizer 14 cannot start under the address randomisation of newer kernels.
+        command = ["setarch", "--addr-no-randomize", program]
+        yield str(program), [*command, "--gtest_brief=1", f"--gtest_output=xml:{REPORT}"]
 
 
 def read_report(report):

@@ -1,2 +1,8 @@
 sources = files('agent_doors_test.cc', 'shared_state_test.cc')
-uses = [daemon]
+
+# Only the parts under test, since ThreadSanitizer needs a build of its own.
+parts = []
+foreach folder : ['approvals', 'asio', 'audit', 'config', 'host', 'rpc']
+  parts += daemon_parts[folder]
+endforeach
+uses = [daemon_dependencies, declare_dependency(link_with: parts, link_args: '-Wl,--gc-sections')]
