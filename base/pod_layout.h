@@ -11,15 +11,17 @@ inline constexpr char kRecords[] = "/session/records";  // Logs, and the project
 // What lasts only as long as the pod. No sandbox can read any of it.
 inline constexpr char kPrivate[] = "/agentjail";
 inline constexpr char kSecret[] = "/agentjail/secret";
-inline constexpr char kOrders[] = "/agentjail/orders";  // From the pod's annotations.
 inline constexpr char kRuntime[] = "/agentjail/run";
 
 // Keys of the Secret, and the beginnings of others.
 inline constexpr char kPolicyKey[] = "policy.yaml";
 inline constexpr char kAuthoritiesKey[] = "authorities.pem";
 inline constexpr char kGitLoginsKey[] = "git-credentials";
-inline constexpr char kLaunchKey[] = "launch.json";
+inline constexpr char kVariablesKey[] = "variables";  // These two hold NUL-ended NAME=value.
+inline constexpr char kLoginKey[] = "login";
 inline constexpr char kManagedPrefix[] = "managed-";
 inline constexpr char kRulePackPrefix[] = "rules-";
+
+inline constexpr char kSessionVariable[] = "AGENTJAIL_CLOUD_SESSION";  // Holds its name.
 
 }  // namespace agentjail::pod

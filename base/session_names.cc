@@ -82,6 +82,11 @@ std::string SessionCopy(std::string_view state_directory, std::string_view name)
   return JoinPath(SessionDirectory(state_directory, name), "project");
 }
 
+// No session's name starts with a dot.
+std::string FetchedDirectory(std::string_view state_directory, std::string_view id) {
+  return JoinPath(SessionDirectory(state_directory, ".fetched"), id);
+}
+
 std::string SessionLog(std::string_view state_directory, std::string_view name) {
   return JoinPath(state_directory, "session-logs/" + std::string(name) + ".log");
 }

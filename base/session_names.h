@@ -15,6 +15,9 @@ std::string SessionsDirectory(std::string_view state_directory);
 std::string SessionDirectory(std::string_view state_directory, std::string_view name);
 std::string SessionCopy(std::string_view state_directory, std::string_view name);
 
+// What this machine holds of the remote session with that ID.
+std::string FetchedDirectory(std::string_view state_directory, std::string_view id);
+
 // The output of its detached launches.
 std::string SessionLog(std::string_view state_directory, std::string_view name);
 

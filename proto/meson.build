@@ -4,7 +4,7 @@ protoc_arguments = ['--proto_path=@SOURCE_ROOT@', '@INPUT@']
 
 message_sources = []
 message_headers = []
-foreach name : ['agent', 'approval', 'cloud', 'control', 'kept', 'launch', 'session', 'session_store', 'spec', 'tool', 'ui']
+foreach name : ['agent', 'approval', 'cloud', 'control', 'kept', 'launch', 'pod', 'session', 'session_store', 'spec', 'tool', 'ui']
   generated = custom_target(
     input: name + '.proto',
     output: [name + '.pb.cc', name + '.pb.h'],

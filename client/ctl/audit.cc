@@ -2,9 +2,12 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/session_names.h"
 #include "base/text.h"
+#include "client/ctl/cloud/backend.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/output.h"
+#include "client/ctl/session/local_backend.h"
 #include "client/ctl/times.h"
 
 namespace agentjail::ctl {
@@ -152,10 +155,10 @@ v1::AuditQuery MakeQuery(const AuditOptions& audit) {
   return query;
 }
 
-v1::AuditRow FetchRow(ControlClient& client, int64_t id) {
+v1::AuditRow FetchRow(const AuditSource& source, int64_t id) {
   v1::AuditQuery query;
   query.set_id(id);
-  const v1::AuditPage page = client.ReadAudit(query);
+  const v1::AuditPage page = source(query);
   if (page.rows().empty()) throw UserError("the audit log has no row " + std::to_string(id));
   return page.rows(0);
 }
@@ -173,18 +176,25 @@ v1::AuditPage NextPage(ControlClient& client, const v1::AuditQuery& query) {
   }
 }
 
-}  // namespace
+// A name that this machine knows nothing of may be a remote session's.
+bool IsRemote(const Options& options, const AuditOptions& audit, ControlClient& client) {
+  const std::string& name = audit.session;
+  if (audit.cloud && !SessionNameProblem(name).empty()) throw UserError(SessionNameProblem(name));
+  if (audit.cloud) return true;
+  if (!SessionNameProblem(name).empty() || MakeLocalBackend(options)->MayHave(name)) return false;
+  return client.ReadAudit(MakeQuery({.session = name, .latest = 1})).rows().empty() &&
+         MakeCloudBackend(options)->MayHave(name);
+}
 
-int ShowAudit(const Options& options, const AuditOptions& audit) {
-  v1::AuditQuery query = MakeQuery(audit);
-  ControlClient client;
+void PrintAudit(const Options& options, const AuditOptions& audit, v1::AuditQuery query,
+                const AuditSource& source) {
   AuditSummary summary;
   if (audit.csv) PrintRaw("id,time,session,kind,verdict,rule,subject,reason,details\r\n");
   for (bool more = true; more;) {
-    v1::AuditPage page = NextPage(client, query);
+    v1::AuditPage page = source(query);
     for (v1::AuditRow& row : *page.mutable_rows()) {
       const v1::AuditRow shown =
-          audit.bodies && row.has_bodies() ? FetchRow(client, row.id()) : std::move(row);
+          audit.bodies && row.has_bodies() ? FetchRow(source, row.id()) : std::move(row);
       if (audit.summary) {
         summary.Add(shown);
       } else if (audit.csv) {
@@ -201,12 +211,27 @@ int ShowAudit(const Options& options, const AuditOptions& audit) {
     more = page.more() || audit.follow;
   }
   if (audit.summary) summary.Print(options.json);
+}
+
+}  // namespace
+
+int ShowAudit(const Options& options, const AuditOptions& audit) {
+  v1::AuditQuery query = MakeQuery(audit);
+  ControlClient client;
+  const auto print = [&](const AuditSource& source) { PrintAudit(options, audit, query, source); };
+  if (IsRemote(options, audit, client)) {
+    query.clear_session();  // All in that log is the session's.
+    WithRemoteAudit(options, audit.session, print);
+  } else {
+    print([&](const v1::AuditQuery& next) { return NextPage(client, next); });
+  }
   return 0;
 }
 
 int ShowAuditRow(const Options& options, int64_t id) {
   ControlClient client;
-  const v1::AuditRow row = FetchRow(client, id);
+  const v1::AuditRow row =
+      FetchRow([&](const v1::AuditQuery& query) { return client.ReadAudit(query); }, id);
   if (options.json) {
     PrintJson(RowJson(row, /*bodies=*/true));
   } else {

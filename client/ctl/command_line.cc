@@ -129,6 +129,7 @@ class CommandLine : public CommandTree {
         ->transform(CLI::IsMember(verdicts, CLI::ignore_case));
     command.add_option("--session", audit_.session,
                        "A session's name, or the start of a sandbox's ID");
+    command.add_flag("--cloud", audit_.cloud, "The session is a remote one")->needs("--session");
     command.add_option("--tool", audit_.tool, "The agent's name for a tool, such as Bash");
     command.add_option("--rule", audit_.rule, "A rule ID or glob");
     command.add_option("--grep", audit_.text, "Text in the subject or the reason");

@@ -36,6 +36,7 @@ struct AuditOptions {
   bool bodies = false;
   bool csv = false;
   bool summary = false;
+  bool cloud = false;
 };
 int ShowAudit(const Options& options, const AuditOptions& audit);
 int ShowAuditRow(const Options& options, int64_t id);

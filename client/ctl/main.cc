@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "client/ctl/command_line.h"
 #include "client/ctl/doctor/hand.h"
+#include "client/ctl/pod/pod.h"
 #include "client/ctl/terminal.h"
 
 namespace agentjail::ctl {
@@ -27,7 +28,8 @@ int Main(const std::vector<std::string>& arguments) {
     return 1;
   }
   try {
-    const int status = RunCommandLine(arguments);
+    const bool in_pod = !arguments.empty() && arguments[0] == kPodCommand;
+    const int status = in_pod ? RunPodCommand(arguments) : RunCommandLine(arguments);
     FlushOutput();
     return status;
   } catch (const std::exception& error) {

@@ -28,4 +28,13 @@ subdir('doctor')
 subdir('service')
 subdir('session')
 ctl_dependencies = [client_rpc, stubs, json, dependency('CLI11'), dependency('libcrypto')]
-executable('agentjailctl', ctl_sources, dependencies: ctl_dependencies, install: true)
+
+remote_sources = []
+subdir('cloud')
+subdir('pod')
+remote = static_library(
+  'remote',
+  remote_sources,
+  dependencies: [client_rpc, messages, json, dependency('libarchive')],
+)
+executable('agentjailctl', ctl_sources, link_with: remote, dependencies: ctl_dependencies, install: true)

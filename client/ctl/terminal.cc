@@ -81,9 +81,24 @@ bool Confirm(std::string_view question) {
   FlushOutput();
   std::cerr << Printable(question) << " [y/N] ";
   std::string answer;
-  if (!std::getline(std::cin, answer) || isatty(STDIN_FILENO) != 1) std::cerr << "\n";
+  // A byte at a time, since what follows the line may be a command's input.
+  char next = 0;
+  while (read(STDIN_FILENO, &next, 1) == 1 && next != '\n') answer += next;
+  if (next != '\n' || isatty(STDIN_FILENO) != 1) std::cerr << "\n";
   answer = ToLower(Trim(answer));
   return answer == "y" || answer == "yes";
+}
+
+std::string PrintableLine(std::string_view line) {
+  std::vector<std::string> pieces;
+  for (const std::string_view piece : Split(line, '\t')) pieces.push_back(Printable(piece));
+  return Join(pieces, "\t");
+}
+
+std::string Decimal(double number, int places) {
+  char text[64];
+  std::snprintf(text, sizeof text, "%.*f", places, number);
+  return text;
 }
 
 std::string ShortPath(std::string_view path) { return AbbreviateHome(path, HomeDirectory()); }

@@ -27,6 +27,10 @@ void PrintTable(const std::vector<TableRow>& rows, std::string_view indent = "")
 // Asks on standard error and reads one line of standard input. Only yes is yes.
 bool Confirm(std::string_view question);
 
+// As Printable, but tabs stay.
+std::string PrintableLine(std::string_view line);
+std::string Decimal(double number, int places);
+
 // With "~" for the home directory.
 std::string ShortPath(std::string_view path);
 std::string Plural(long count, std::string_view one, std::string_view many);

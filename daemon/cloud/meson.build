@@ -4,5 +4,6 @@ daemon_sources += files(
   'plan.cc',
   'portable_policy.cc',
   'service.cc',
+  'staging.cc',
   'variables.cc',
 )

@@ -19,6 +19,7 @@
 #include "policy/files/resolve.h"
 #include "policy/network/host_pattern.h"
 #include "policy/network/judge_host.h"
+#include "policy/secrets/redact.h"
 
 namespace agentjail::cloud {
 namespace {
@@ -136,6 +137,7 @@ v1::CloudPlan MakePlan(Daemon& daemon, const v1::CloudQuery& query) {
 
   v1::CloudPlan plan;
   ReadSettings(policy, plan);
+  plan.set_project(project);
   const Relocation relocation{daemon.home, project,
                               query.remote_project().empty() ? RemoteProject(project, daemon.home)
                                                              : query.remote_project()};
@@ -151,6 +153,8 @@ v1::CloudPlan MakePlan(Daemon& daemon, const v1::CloudQuery& query) {
   v1::CloudLaunch& launch = *plan.mutable_launch();
   launch.set_agent(spec.agent);
   launch.set_project(project);
+  const std::string command = Join(spec.argv, " ");
+  launch.set_command_holds_secret(Redact(command) != command);
   launch.set_remote_project(relocation.remote_project);
   launch.set_remote_directory(relocation.Move(directory));
   launch.mutable_notices()->Add(spec.notices.begin(), spec.notices.end());

@@ -137,7 +137,7 @@ std::string PortableManagedPolicy(const PolicyLayer& layer, const Relocation& re
 
 // Outside the sandbox is the Secret, and nobody is there to approve anything.
 std::string PodPolicy() {
-  return "sandbox: {enabled: true, allow_bypass: false}\n"
+  return "sandbox: {enabled: true, required: true, allow_bypass: false}\n"
          "network: {unlisted: deny}\n"
          "file: {deny: [" +
          ToYaml(pod::kPrivate) + ", " + ToYaml(pod::kRecords) + "]}\n";

@@ -1,6 +1,7 @@
 #include "daemon/cloud/service.h"
 
 #include "daemon/cloud/plan.h"
+#include "daemon/cloud/staging.h"
 #include "proto/cloud.grpc.pb.h"
 
 namespace agentjail {
@@ -14,6 +15,19 @@ class CloudService final : public v1::Cloud::Service {
                     v1::CloudPlan* reply) override {
     return gate_.FromOutside(*context,
                              [&](const Caller&) { *reply = cloud::MakePlan(daemon_, *request); });
+  }
+
+  grpc::Status Stage(grpc::ServerContext* context, const v1::CloudFiles* request,
+                     v1::CloudFiles* reply) override {
+    return gate_.FromOutside(*context, [&](const Caller&) {
+      *reply = cloud::Stage(daemon_, *request, [&] { return context->IsCancelled(); });
+    });
+  }
+
+  grpc::Status FindIgnored(grpc::ServerContext* context, const v1::CloudFiles* request,
+                           v1::CloudFiles* reply) override {
+    return gate_.FromOutside(
+        *context, [&](const Caller&) { *reply = cloud::FindIgnored(daemon_, request->project()); });
   }
 
  private:

@@ -126,7 +126,6 @@ class ChangeFinder {
       }
       objects.Compare("", objects.TreeOf(repository.base.head()),
                       [&](auto& path, auto&, const Entry& entry) { shared[path] = entry; });
-      if (workspace_.places.partial) FillInFrom(repository.first_tree);
     }
     for (const auto& [path, entry] : changes_.base) shared.try_emplace(path);
     for (const auto& item : shared) {
@@ -143,24 +142,10 @@ class ChangeFinder {
     }
   }
 
-  void FillInFrom(const Id& tree) {
-    workspace_.objects.Compare("", tree, [&](const std::string& path, auto&, const Entry& entry) {
-      if (changes_.base.contains(path) || (entry.mode & S_IFMT) == GIT_FILEMODE_COMMIT) return;
-      if (present_.try_emplace(path, entry).second) changes_.base[path] = entry;
-    });
-  }
-
   void MovePast(const v1::StoredApply& apply) {
     for (const v1::StoredApply::Step& step : apply.base_files()) {
       if (left_out_.contains(step.path())) continue;
       changes_.base[step.path()] = {step.new_mode(), step.new_id()};
-      // A partial tree leaves out a file that is back as it was at the start.
-      if (!workspace_.places.partial || first_.contains(step.path())) continue;
-      for (const Repository& repository : workspace_.repositories) {
-        if (!repository.first.path().empty()) continue;
-        const Entry committed = workspace_.objects.Find(repository.first_tree, step.path());
-        if (committed.mode != 0) present_.try_emplace(step.path(), committed);
-      }
     }
     for (const v1::StoredRepository& moved : apply.base_repositories()) {
       for (Repository& repository : workspace_.repositories) {

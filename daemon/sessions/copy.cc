@@ -38,9 +38,8 @@ void CopyAttributes(int to, const struct stat& status, mode_t least, const std::
 // Copies a directory with several threads, each of which takes one directory at a time.
 class Copier {
  public:
-  // `left_out` are names at the top.
   Copier(std::string from, std::string to, bool is_git_directory,
-         const std::function<bool()>& abandoned, std::vector<std::string> left_out = {})
+         const std::function<bool()>& abandoned, std::set<std::string> left_out)
       : from_(std::move(from)),
         to_(std::move(to)),
         abandoned_(abandoned),
@@ -103,9 +102,9 @@ class Copier {
     for (const std::string& name : NamesIn(source)) {
       // A lock belongs to a git that is running in the project, not in the copy.
       if (task.in_git && name.ends_with(".lock")) continue;
-      if (task.path.empty() && std::ranges::count(left_out_, name) > 0) continue;
-      if (name == ".git" && !task.in_git) copied.work_trees.push_back(task.path);
       const Task entry{Beneath(task.path, name), task.in_git || name == ".git"};
+      if (left_out_.contains(entry.path)) continue;
+      if (name == ".git" && !task.in_git) copied.work_trees.push_back(task.path);
       CopyEntry(source, target, name, entry, copied);
     }
     struct stat status {};
@@ -151,7 +150,7 @@ class Copier {
   const std::string from_;
   const std::string to_;
   const std::function<bool()>& abandoned_;
-  const std::vector<std::string> left_out_;
+  const std::set<std::string> left_out_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Task> waiting_;
@@ -164,11 +163,11 @@ class Copier {
 // its copy gets a whole one of its own.
 void CopyGitDirectory(const GitLayout& layout, const std::string& copy,
                       const std::function<bool()>& abandoned) {
-  std::vector<std::string> left_out = {"modules"};  // Each submodule gets its own, as here.
+  std::set<std::string> left_out = {"modules"};  // Each submodule gets its own, as here.
   const bool linked = layout.git_directory != layout.common_directory;
   if (linked) {
-    left_out.insert(left_out.end(), {"worktrees", "index", "HEAD", "config.worktree", "MERGE_HEAD",
-                                     "rebase-merge", "rebase-apply", "sequencer"});
+    left_out.insert({"worktrees", "index", "HEAD", "config.worktree", "MERGE_HEAD", "rebase-merge",
+                     "rebase-apply", "sequencer"});
   }
   RemoveTree(copy);
   Copier(layout.common_directory, copy, true, abandoned, left_out).Run();
@@ -219,8 +218,9 @@ void AddRepositories(const std::string& root, std::vector<std::string> work_tree
 }  // namespace
 
 ProjectCopy CopyProject(const Host& host, const std::string& project, const std::string& copy,
-                        const std::function<bool()>& abandoned) {
-  Copied copied = Copier(project, copy, false, abandoned).Run();
+                        const std::function<bool()>& abandoned,
+                        const std::set<std::string>& left_out) {
+  Copied copied = Copier(project, copy, false, abandoned, left_out).Run();
   for (const std::string& path : copied.work_trees) {
     DetachRepository(host, project, copy, path, abandoned);
   }

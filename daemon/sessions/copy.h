@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,9 +16,10 @@ struct ProjectCopy {
 };
 
 // Makes `copy`, whose repositories refer to nothing in `project`. Throws once `abandoned`, which
-// any thread may call, returns true.
+// any thread may call, returns true. `left_out` is relative to the project.
 ProjectCopy CopyProject(const Host& host, const std::string& project, const std::string& copy,
-                        const std::function<bool()>& abandoned);
+                        const std::function<bool()>& abandoned,
+                        const std::set<std::string>& left_out = {});
 
 // The base of a copy that was made elsewhere, from the files in `directory`.
 v1::StoredBase DescribeBase(const std::string& directory);

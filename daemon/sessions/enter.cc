@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "base/path.h"
+#include "base/pod_layout.h"
 #include "base/session_names.h"
 #include "base/text.h"
 #include "daemon/sandbox/sandbox.h"
@@ -14,6 +15,7 @@
 #include "daemon/sessions/review.h"
 #include "daemon/sessions/sessions.h"
 #include "daemon/sessions/stored.h"
+#include "policy/agents/profile.h"
 #include "policy/files/built_in.h"
 #include "policy/files/session_view.h"
 
@@ -192,7 +194,12 @@ const Host& Sessions::HostOf(const Spec& spec) {
 }
 
 void Sessions::Continue(Spec& spec) {
-  if (!spec.session.empty()) sessions::ContinueConversation(spec);
+  if (spec.agent.empty()) return;
+  if (!spec.session.empty()) {
+    sessions::ContinueConversation(spec, SessionAgentState(spec, ""));
+  } else if (spec.launch_environment.contains(pod::kSessionVariable)) {
+    sessions::ContinueConversation(spec, agents::StatePath(*agents::FindProfile(spec.agent), spec));
+  }
 }
 
 }  // namespace agentjail

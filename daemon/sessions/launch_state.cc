@@ -7,7 +7,6 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "daemon/sessions/tree.h"
-#include "policy/files/session_view.h"
 #include "policy/secrets/environment.h"
 #include "policy/secrets/names.h"
 #include "policy/secrets/redact.h"
@@ -110,9 +109,8 @@ void RestoreVariables(const v1::StoredSession& record, Spec& spec) {
   }
 }
 
-void ContinueConversation(Spec& spec) {
-  const std::string directory = SessionAgentState(spec, "");
-  if (spec.agent.empty() || access(directory.c_str(), F_OK) == -1) return;
+void ContinueConversation(Spec& spec, const std::string& directory) {
+  if (access(directory.c_str(), F_OK) == -1) return;
   Tree state(directory);
   std::optional<std::string> latest;
   std::pair<time_t, long> latest_time;

@@ -15,7 +15,7 @@ void RememberLaunch(const v1::LaunchRequest& request, const Spec& spec, v1::Stor
 // Adds the remembered variables that this launch does not set.
 void RestoreVariables(const v1::StoredSession& record, Spec& spec);
 
-// Makes an agent go on with the session's latest conversation, if it has one.
-void ContinueConversation(Spec& spec);
+// Makes an agent go on with the latest conversation in its state `directory`, if there is one.
+void ContinueConversation(Spec& spec, const std::string& directory);
 
 }  // namespace agentjail::sessions

@@ -21,9 +21,6 @@ namespace {
 
 constexpr size_t kMaxListedSessions = 100'000;
 
-// No session's name starts with a dot.
-constexpr char kFetchedFolder[] = ".fetched";
-
 uint64_t StoredBytes(const std::string& directory) {
   uint64_t bytes = 0;
   sessions::Tree(directory).Walk("", [&](const std::string&, const struct stat& status) {
@@ -197,12 +194,11 @@ sessions::Places Sessions::PlacesOf(const v1::SessionReview& review) const {
         !fetched.project().starts_with('/')) {
       throw UserError("a fetched session needs an ID of letters, digits and -, and a project");
     }
-    places.directory = JoinPath(SessionDirectory(state_directory_, kFetchedFolder), fetched.id());
+    places.directory = FetchedDirectory(state_directory_, fetched.id());
     places.origin = fetched.base();
     places.work = fetched.work();
     places.project = ResolvePath(host_, fetched.project()).path;
     places.other_clone = fetched.other_clone();
-    places.partial = fetched.partial();
   }
   const ResolvedPath project = ResolvePath(host_, places.project);
   if (project.kind != NodeKind::kDirectory || !project.links.empty()) {

@@ -22,7 +22,6 @@ struct Places {
   std::string work;       // The copy.
   std::string project;    // Where changes go.
   bool other_clone = false;
-  bool partial = false;
 };
 
 // One of the repositories that the session started with.

@@ -1,6 +1,7 @@
 #include "policy/launch/tier.h"
 
 #include "base/error.h"
+#include "base/pod_layout.h"
 #include "base/supervision.h"
 #include "proto/launch.pb.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 // `refusal` is a cause, a semicolon and a remedy. Nobody in a pod of ours can act on the remedy.
 void NoteLandlockTier(Spec& spec, const std::string& refusal) {
-  const bool remote = !Lookup(spec.launch_environment, "AGENTJAIL_CLOUD_SESSION").empty();
+  const bool remote = spec.launch_environment.contains(pod::kSessionVariable);
   spec.notices.push_back(
       "landlock tier: hidden files' sizes and dates show, ports are this machine's, UDP is off and "
       "writes are slower, since " +

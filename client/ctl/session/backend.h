@@ -20,6 +20,13 @@ struct SessionLaunch {
   bool yes = false;
 };
 
+// What a review will do with a session's files.
+struct Purpose {
+  bool needs_files = true;  // An undo does not.
+  bool with_ignored = false;
+  bool changes_project = false;
+};
+
 // A place that keeps sessions. The `session` commands are the same for each. A call that returns
 // a number has printed its own output, and the number is the exit status. Failures are UserErrors.
 class SessionBackend {
@@ -44,12 +51,29 @@ class SessionBackend {
   // An empty name means all.
   virtual int ShowUsage(const std::string& name) = 0;
 
-  // Calls `review` while the session's files are on this machine. For an undo, only `id` and
-  // `project` are needed.
-  virtual int WithFiles(const std::string& name, bool for_undo,
+  // Calls `review` while the session's files are on this machine.
+  virtual int WithFiles(const std::string& name, const Purpose& purpose,
                         const std::function<int(const v1::FetchedSession&)>& review) = 0;
 };
 
-std::unique_ptr<SessionBackend> MakeCloudBackend(const Options& options);
+// What `resume` runs, given the command that was `kept`.
+std::vector<std::string> CommandToResume(const std::string& name, const std::string& agent,
+                                         const std::vector<std::string>& kept,
+                                         std::vector<std::string> arguments, bool detach);
+
+// Prints a session's output by lines, with control characters as escapes.
+class LogPrinter {
+ public:
+  explicit LogPrinter(bool json) : json_(json) {}
+
+  void Add(std::string_view bytes);
+  void Finish() const { Print(pending_); }
+
+ private:
+  void Print(std::string_view text) const;
+
+  const bool json_;
+  std::string pending_;
+};
 
 }  // namespace agentjail::ctl

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/session_names.h"
 #include "base/text.h"
+#include "client/ctl/cloud/backend.h"
 #include "client/ctl/command_tree.h"
 #include "client/ctl/session/local_backend.h"
 #include "client/ctl/session/review.h"
@@ -88,7 +89,11 @@ class SessionCommands : public std::enable_shared_from_this<SessionCommands> {
   CLI::App& Reviewing(const char* name, const char* help, Reviewer::Action action) {
     CLI::App& command = Named(name, help, [this, action] {
       const Reviewer::Action chosen = undo_ ? Reviewer::kUndo : action;
-      return Backend()->WithFiles(name_, undo_, [&](const v1::FetchedSession& fetched) {
+      const Purpose purpose{
+          .needs_files = !undo_,
+          .with_ignored = reviewer_.ignored,
+          .changes_project = undo_ || (action == Reviewer::kApply && !reviewer_.dry_run)};
+      return Backend()->WithFiles(name_, purpose, [&](const v1::FetchedSession& fetched) {
         return reviewer_.Run(options_, chosen, name_, fetched);
       });
     });

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include <cstdio>
 #include <thread>
 
 #include "base/environment.h"
@@ -13,7 +12,6 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "client/ctl/output.h"
-#include "client/ctl/session/review.h"
 #include "client/ctl/times.h"
 
 namespace agentjail::ctl {
@@ -21,7 +19,6 @@ namespace {
 
 constexpr double kSecondsInMonth = 30 * 24 * 3600;
 constexpr double kBytesInGib = 1 << 30;
-constexpr size_t kLongestLogLine = 1 << 20;
 
 v1::SessionQuery QueryFor(const std::string& name) {
   v1::SessionQuery query;
@@ -48,12 +45,6 @@ Json SessionJson(const v1::Session& session) {
                {"apply_interrupted", session.apply_interrupted()}};
   if (!session.problem().empty()) json["problem"] = session.problem();
   return json;
-}
-
-std::string Decimal(double number, int places) {
-  char text[64];
-  std::snprintf(text, sizeof text, "%.*f", places, number);
-  return text;
 }
 
 [[noreturn]] void BecomeLauncher(std::vector<std::string> arguments) {
@@ -118,7 +109,8 @@ class LocalBackend : public SessionBackend {
     launch.insert(launch.end(), session.flags().begin(), session.flags().end());
     if (detach) launch.emplace_back("--detach");
     launch.emplace_back("--");
-    const std::vector<std::string> command = CommandToResume(session, arguments, detach);
+    const std::vector<std::string> command = CommandToResume(
+        name, session.agent(), {session.argv().begin(), session.argv().end()}, arguments, detach);
     launch.insert(launch.end(), command.begin(), command.end());
     BecomeLauncher(std::move(launch));
   }
@@ -141,21 +133,16 @@ class LocalBackend : public SessionBackend {
            "agentjailctl audit --session " + name);
       return 0;
     }
-    std::string pending;
+    LogPrinter printer(options_.json);
     for (bool goes_on = true; goes_on;) {
       goes_on = follow && Find(name).state() == "active";
       char buffer[1 << 16];
       while (const ssize_t count = Check(read(log.get(), buffer, sizeof buffer), "read", path)) {
-        pending.append(buffer, count);
-        const size_t whole =
-            pending.size() > kLongestLogLine ? pending.size() : pending.rfind('\n') + 1;
-        PrintLog(std::string_view(pending).substr(0, whole));
-        pending.erase(0, whole);
+        printer.Add({buffer, static_cast<size_t>(count)});
       }
-      FlushOutput();
       if (goes_on) std::this_thread::sleep_for(std::chrono::milliseconds(200));
     }
-    PrintLog(pending);
+    printer.Finish();
     return 0;
   }
 
@@ -186,7 +173,7 @@ class LocalBackend : public SessionBackend {
     return 0;
   }
 
-  int WithFiles(const std::string&, bool,
+  int WithFiles(const std::string&, const Purpose&,
                 const std::function<int(const v1::FetchedSession&)>& review) override {
     return review({});
   }
@@ -196,22 +183,6 @@ class LocalBackend : public SessionBackend {
     const auto list = CallSessions<v1::SessionList>("List", QueryFor(name));
     if (!list.sessions().empty()) return list.sessions(0);
     throw UserError("there is no session " + name + "; see: agentjailctl session list");
-  }
-
-  // At a terminal an agent opens its conversation, and is not given the first prompt again.
-  static std::vector<std::string> CommandToResume(const v1::Session& session,
-                                                  std::vector<std::string> arguments, bool detach) {
-    const bool attended = !detach && isatty(STDIN_FILENO) == 1;
-    if (!session.agent().empty() && (attended || !arguments.empty())) {
-      const std::string usual = session.agent() == "cursor" ? "cursor-agent" : session.agent();
-      arguments.insert(arguments.begin(), session.argv().empty() ? usual : session.argv(0));
-    }
-    if (!arguments.empty()) return arguments;
-    if (!session.argv().empty()) return {session.argv().begin(), session.argv().end()};
-    throw UserError(
-        "the session's command was not kept, as when it holds a secret; give it again: "
-        "agentjailctl session resume " +
-        session.name() + " -- COMMAND");
   }
 
   std::string Unapplied(const std::string& name) const {
@@ -232,15 +203,6 @@ class LocalBackend : public SessionBackend {
     options_.json ? PrintJson(SessionJson(session))
                   : PrintLine(session.name() + " is " + session.state());
     return 0;
-  }
-
-  void PrintLog(std::string_view text) const {
-    if (text.empty()) return;
-    if (text.ends_with('\n')) text.remove_suffix(1);
-    for (const std::string_view line : Split(text, '\n')) {
-      options_.json ? PrintJson({{"line", std::string(line)}})
-                    : PrintRaw(PrintableLine(line) + "\n");
-    }
   }
 
   const Options& options_;

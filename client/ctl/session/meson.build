@@ -1,1 +1,1 @@
-ctl_sources += files('commands.cc', 'local_backend.cc', 'no_cloud.cc', 'review.cc')
+ctl_sources += files('backend.cc', 'commands.cc', 'local_backend.cc', 'review.cc')

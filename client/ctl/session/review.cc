@@ -147,12 +147,6 @@ void PrintOutcome(const Reviewer& flags, bool undoing, const std::string& name,
 
 }  // namespace
 
-std::string PrintableLine(std::string_view line) {
-  std::vector<std::string> pieces;
-  for (const std::string_view piece : Split(line, '\t')) pieces.push_back(Printable(piece));
-  return Join(pieces, "\t");
-}
-
 int Reviewer::Run(const Options& options, Action action, const std::string& name,
                   const v1::FetchedSession& fetched) const {
   if (raw && isatty(STDOUT_FILENO) == 1) {

@@ -24,7 +24,4 @@ struct Reviewer {
   std::string conflicts = "stop";
 };
 
-// As Printable, but tabs stay.
-std::string PrintableLine(std::string_view line);
-
 }  // namespace agentjail::ctl
