@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
-#include "base/supervision.h"
 #include "base/system.h"
 
 namespace agentjail {
@@ -48,6 +47,13 @@ void EnsureStateDirectory(const std::string& path) {
 
 std::string ProgramDirectory() { return std::string(ParentOf(ProgramPath())); }
 
-bool InsideSandbox() { return access(kInsideSocket, F_OK) == 0 || IsSupervised(); }
+bool InsideSandbox() { return access(kInsideSocket, F_OK) == 0 || IsConfinedInPlace(); }
+
+// On Linux a mount or the supervisor leads there.
+std::string InsidePath(std::string_view path) {
+  const char* moved = std::getenv("AGENTJAIL_INSIDE");
+  if (ThisSystem() == System::kLinux || moved == nullptr) return std::string(path);
+  return JoinPath(moved, BaseName(path));
+}
 
 }  // namespace agentjail

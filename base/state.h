@@ -36,7 +36,10 @@ void EnsureStateDirectory(const std::string& path);
 // The directory that holds the running program and its siblings.
 std::string ProgramDirectory();
 
-// Decided by what is mounted, which the environment cannot fake.
+// Decided by the kernel, which the environment cannot fake.
 bool InsideSandbox();
+
+// How this process reaches a path beneath kInsideDirectory.
+std::string InsidePath(std::string_view path);
 
 }  // namespace agentjail

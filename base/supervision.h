@@ -1,9 +1,5 @@
 #pragma once
 
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
-
 #include <array>
 #include <cstdint>
 
@@ -14,14 +10,6 @@ namespace agentjail {
 // the second, with the address and size of a narrower v1::Confinement, to the supervisor.
 inline constexpr int kAskIfSupervised = 0x616a0001;
 inline constexpr int kAskToNarrow = 0x616a0002;
-
-inline bool IsSupervised() {
-#ifdef __linux__
-  return prctl(kAskIfSupervised) == 0;
-#else
-  return false;
-#endif
-}
 
 // The daemon's one port for a sandbox. Each connection to it starts with a DoorKnock.
 inline constexpr char kDoorListener[] = "door";

@@ -42,6 +42,12 @@ std::string ProgramPath();
 void NameThisThread(const char* name);
 void RaiseDescriptorLimit();
 
+// Whether it is in a sandbox of ours that has no mounts.
+bool IsConfinedInPlace();
+
+// Canonical. Only macOS has one.
+std::string UserTemporaryDirectory();
+
 // Other processes.
 
 // A descriptor that becomes readable when the process exits. Throws std::system_error.

@@ -13,7 +13,7 @@
 #include "client/browser/browser.h"
 #include "client/hook/hook.h"
 #include "client/launcher/launch.h"
-#include "client/launcher/linux/mount_helper.h"
+#include "client/launcher/platform.h"
 #include "client/launcher/shield.h"
 #include "client/netproxy/netproxy.h"
 #include "client/outside/outside.h"

@@ -14,14 +14,26 @@ foreach folder : ['browser', 'hook', 'launcher', 'netproxy', 'outside', 'permish
   endif
 endforeach
 
+agentjail_libraries += static_library('roles', 'main.cc', dependencies: agentjail_dependencies)
+agentjail_link_args = static_client ? ['-static', '-Wl,--gc-sections'] : ['-Wl,-dead_strip']
 agentjail = executable(
   'agentjail',
-  'main.cc',
+  confinement_sources[platform],
   link_with: agentjail_libraries,
   dependencies: agentjail_dependencies,
-  link_args: static_client ? ['-static', '-Wl,--gc-sections'] : ['-Wl,-dead_strip'],
+  link_args: agentjail_link_args,
   install: true,
 )
+if get_option('tests')
+  # It lets the tests take a Mac's path through the launcher and the daemon.
+  executable(
+    'agentjail-as-on-macos',
+    confinement_sources['macos'],
+    link_with: agentjail_libraries,
+    dependencies: agentjail_dependencies,
+    link_args: agentjail_link_args,
+  )
+endif
 foreach role : ['agentjail-browser', 'agentjail-hook', 'agentjail-netproxy', 'agentjail-shield', 'permish']
   install_symlink(role, pointing_to: 'agentjail', install_dir: get_option('bindir'))
 endforeach

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -11,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/supervision.h"
 
 namespace agentjail {
 
@@ -50,6 +52,10 @@ void RaiseDescriptorLimit() {
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
 }
+
+bool IsConfinedInPlace() { return prctl(kAskIfSupervised) == 0; }
+
+std::string UserTemporaryDirectory() { return ""; }
 
 UniqueFd OpenProcess(pid_t pid) {
   return UniqueFd(static_cast<int>(Check(syscall(SYS_pidfd_open, pid, 0), "watch a process")));

@@ -16,6 +16,9 @@
 #include "base/files.h"
 #include "base/macos/kqueue.h"
 
+// In libSystem, but in no public header.
+extern "C" int sandbox_check(pid_t process, const char* operation, int filter, ...);
+
 namespace agentjail {
 
 System ThisSystem() { return System::kMacos; }
@@ -60,6 +63,19 @@ void RaiseDescriptorLimit() {
   sysctlbyname("kern.maxfilesperproc", &most, &size, nullptr, 0);
   limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, most);
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Any profile answers yes, so the variable tells ours from another program's.
+bool IsConfinedInPlace() {
+  return std::getenv("AGENTJAIL_INSIDE") != nullptr && sandbox_check(getpid(), nullptr, 0) == 1;
+}
+
+std::string UserTemporaryDirectory() {
+  char given[PATH_MAX];
+  char resolved[PATH_MAX];
+  const bool found = confstr(_CS_DARWIN_USER_TEMP_DIR, given, sizeof given) > 0 &&
+                     realpath(given, resolved) != nullptr;
+  return found ? resolved : "";
 }
 
 UniqueFd OpenProcess(pid_t pid) {

@@ -120,7 +120,7 @@ class Deadline {
 // The sandbox's own socket, or "" outside any.
 std::string AgentSocket(const Options& options) {
   if (!options.socket.empty()) return options.socket;
-  return InsideSandbox() ? kInsideSocket : "";
+  return InsideSandbox() ? InsidePath(kInsideSocket) : "";
 }
 
 // The policy's `daemon_unreachable`, as the daemon last noted it.

@@ -11,7 +11,7 @@ namespace {
 
 std::string_view Badge() {
   if (!InsideSandbox()) return "agentjail: UNSECURED (no sandbox)\n";
-  if (!ConnectUnix(kInsideSocket, SOCK_STREAM)) {
+  if (!ConnectUnix(InsidePath(kInsideSocket), SOCK_STREAM)) {
     return "agentjail: confined, POLICY OFF (no daemon: tool calls are denied)\n";
   }
   return "agentjail: secured (confined)\n";

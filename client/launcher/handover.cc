@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/socket_calls.h"
@@ -22,8 +23,7 @@ UniqueFd ListenOnAddress(const v1::Listener& listener) {
     throw UserError("cannot listen on " + name + ": it is not an address");
   }
   const bool stream = listener.kind() == v1::Listener::TCP;
-  UniqueFd fd(
-      socket(is_v4 ? AF_INET : AF_INET6, (stream ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC, 0));
+  UniqueFd fd = OpenSocket(is_v4 ? AF_INET : AF_INET6, stream ? SOCK_STREAM : SOCK_DGRAM);
   const int on = 1;
   if (fd && stream) setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   const bool bound =

@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/state.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "client/launcher/handover.h"
 #include "client/launcher/platform.h"
@@ -78,7 +79,7 @@ v1::LaunchReply RequestLaunch(const v1::LaunchRequest& request,
                               const std::function<void()>& meanwhile) {
   const bool nested = InsideSandbox();
   v1::LaunchReply reply;
-  CallDaemon(nested ? ConnectToAgentSocket(kInsideSocket) : ConnectToControl(),
+  CallDaemon(nested ? ConnectToAgentSocket(InsidePath(kInsideSocket)) : ConnectToControl(),
              nested ? "/agentjail.v1.Agent/Narrow" : "/agentjail.v1.Control/Launch", request, reply,
              request.session().empty() ? kLaunchTimeout : kSessionTimeout, meanwhile);
   return reply;
@@ -107,8 +108,7 @@ void PrintNotices(std::string_view program, const v1::SandboxSpec& spec) {
 
 void Exec(const std::string& program, const std::vector<std::string>& argv,
           char* const* environment) {
-  // Given a path, execvpe searches nothing, but runs a script that has no #! line as a shell does.
-  execvpe(program.c_str(), ToPointers(argv).data(), environment);
+  ExecProgram(program.c_str(), ToPointers(argv).data(), environment);
   const int error = errno;
   throw ExitError(error == ENOENT ? 127 : 126,
                   "cannot run " + program + ": " + std::strerror(error) +

@@ -1,6 +1,12 @@
 agentjail_sources += files(
   'handover.cc',
   'launch.cc',
+  'session_launch.cc',
+  'shield.cc',
+  'shield_flags.cc',
+)
+confinement_sources = {'macos': files('macos/platform.cc')}
+confinement_sources += {'linux': files(
   'linux/confine.cc',
   'linux/in_place.cc',
   'linux/mount_helper.cc',
@@ -22,7 +28,4 @@ agentjail_sources += files(
   'linux/supervisor/socket_calls.cc',
   'linux/supervisor/supervisor.cc',
   'linux/thin_parent.cc',
-  'shield.cc',
-  'shield_flags.cc',
-  'session_launch.cc',
-)
+)}

@@ -5,11 +5,14 @@
 
 #include <cstdio>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/state.h"
+#include "base/system.h"
 #include "client/launcher/launch.h"
+#include "client/launcher/platform.h"
 #include "client/launcher/session_launch.h"
 
 namespace agentjail {
@@ -42,21 +45,18 @@ v1::LaunchRequest ShieldRequest(const ShieldFlags& flags, const std::string& age
 
 // A half-confined process cannot turn back, so whoever accepts no sandbox tries in a child first.
 std::string RehearseSetUp(v1::LaunchRequest request) {
-  int ends[2];
-  Check(pipe2(ends, O_CLOEXEC), "pipe");
-  const UniqueFd reader(ends[0]);
-  UniqueFd writer(ends[1]);
+  Pipe report = MakePipe();
   const pid_t child = Check(fork(), "fork");
   if (child == 0) {
     try {
       EnterShield(request);
     } catch (const std::exception& error) {
-      dprintf(writer.get(), "%s", error.what());
+      dprintf(report.writer.get(), "%s", error.what());
     }
     _exit(0);
   }
-  writer.reset();
-  std::string failure = ReadAll(reader.get(), 1 << 16, "the set-up error");
+  report.writer.reset();
+  std::string failure = ReadAll(report.reader.get(), 1 << 16, "the set-up error");
   waitpid(child, nullptr, 0);
   return failure;
 }
@@ -94,6 +94,10 @@ int RunShield(ShieldForm form, const std::string& agent, std::span<const std::st
   v1::LaunchRequest request = ShieldRequest(flags, agent, command);
   if (flags.profile_print) {
     DescribeKernel(*request.mutable_platform(), /*certain=*/true);
+    if (flags.platform == "macos" && request.platform().system() != "macos") {
+      request.mutable_platform()->set_system("macos");
+      request.mutable_platform()->clear_terminal();
+    }
     WriteAll(STDERR_FILENO, RequestLaunch(request).description(), "standard error");
     return 0;
   }

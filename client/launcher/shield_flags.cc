@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/session_names.h"
+#include "base/system.h"
 #include "client/launcher/launch.h"
 
 namespace agentjail {
@@ -74,6 +75,15 @@ size_t TakeFlag(ShieldForm form, std::span<const std::string> arguments, ShieldF
     flags.profile_print = true;
     return 1;
   }
+  if (word == "--platform" || word.starts_with("--platform=")) {
+    const bool separate = word == "--platform";
+    flags.platform = !separate ? word.substr(11) : arguments.size() > 1 ? arguments[1] : "";
+    if (flags.platform != "macos" &&
+        (flags.platform != "linux" || ThisSystem() != System::kLinux)) {
+      RefuseUsage(form, "--platform takes macos, or linux on Linux");
+    }
+    return separate ? 2 : 1;
+  }
   if (word == "--policy" || word.starts_with("--policy=")) {
     const bool separate = word == "--policy";
     flags.policy_file = !separate ? word.substr(9) : arguments.size() > 1 ? arguments[1] : "";
@@ -113,6 +123,9 @@ ShieldFlags ParseShieldFlags(ShieldForm form, std::span<const std::string> argum
   if (flags.profile_print && (flags.cloud || flags.detach)) {
     RefuseUsage(form, "--profile-print runs nothing; leave out --cloud and --detach");
   }
+  if (!flags.platform.empty() && !flags.profile_print) {
+    RefuseUsage(form, "--platform goes with --profile-print");
+  }
   if (flags.detach && !flags.cloud && flags.session.empty()) flags.session = NewSessionName();
 
   if (flags.rest.empty() && form != ShieldForm::kAgent && !flags.profile_print) {
@@ -137,6 +150,7 @@ std::string_view ShieldFlagsHelp() {
   --detach               run the session in the background
   --policy=PATH          use this file instead of ~/.agentjail/policy.yaml
   --profile-print        print what would be enforced, and run nothing
+  --platform macos       with --profile-print: the Seatbelt profile of a Mac
   --tunnel               intercept TLS, and record every request
   --no-provider-gateway  do not record the agent's model calls
   --git-ssh              let git use your ssh agent

@@ -23,6 +23,7 @@ struct ShieldFlags {
   bool detach = false;
   bool yes = false;
   std::string session;
+  std::string platform;
   std::string policy_file;
   std::vector<v1::FlagSetting> settings;
   std::vector<std::string> rest;  // The command, or the agent's arguments.

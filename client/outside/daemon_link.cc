@@ -11,7 +11,7 @@ namespace agentjail {
 namespace {
 
 UniqueFd ConnectToOutside() {
-  if (UniqueFd socket = ConnectUnix(kOutsideSocket, SOCK_STREAM)) return socket;
+  if (UniqueFd socket = ConnectUnix(InsidePath(kOutsideSocket), SOCK_STREAM)) return socket;
   throw ExitError(kNotRunStatus,
                   InsideSandbox()
                       ? "no daemon serves this sandbox's requests; permish makes none, and "

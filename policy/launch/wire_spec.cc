@@ -5,6 +5,7 @@
 #include "base/supervision.h"
 #include "policy/files/session_view.h"
 #include "policy/launch/in_place.h"
+#include "policy/seatbelt/profile.h"
 
 namespace agentjail {
 namespace {
@@ -47,6 +48,12 @@ void Confine(const Spec& spec, const MountPlan& plan, v1::Confinement& confineme
   confinement.set_in_place(ConfinedInPlace(spec.tier));
   if (HasMounts(spec.tier)) AddGrants(spec, plan, confinement);
   if (spec.tier == Tier::kLandlock) DescribeSupervision(spec, confinement);
+  if (spec.tier == Tier::kSeatbelt) {
+    SeatbeltProfile profile = MakeSeatbeltProfile(spec);
+    confinement.set_seatbelt_profile(std::move(profile.text));
+    confinement.mutable_seatbelt_parameters()->Add(profile.parameters.begin(),
+                                                   profile.parameters.end());
+  }
   confinement.set_any_abstract_socket(spec.files.Governing("/").connect);
   confinement.set_seccomp_notifies(spec.report_listen || spec.tier == Tier::kLandlock);
   for (const NetlinkBatch& batch : spec.netlink) {

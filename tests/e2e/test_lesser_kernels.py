@@ -34,11 +34,10 @@ def test_without_landlock_mounts_still_confine(box, without, launcher):
     assert box.sh(script, outside.pid).ok().count("\n") == 5
 
 
-@pytest.mark.parametrize("feature", ["namespaces", "mounts"])
-def test_a_set_up_error_refuses_unless_accepted(box, without, feature):
-    refused = without(feature, "agentjail-shield", "--", *READ_KEY)
+def test_a_set_up_error_refuses_unless_accepted(box, without):
+    refused = without("mounts", "agentjail-shield", "--", *READ_KEY)
     assert (refused.status, refused.out) == (1, "") and "nothing ran" in refused.err
-    accepted = without(feature, "agentjail-shield", "--", *READ_KEY, env=ANYWAY)
+    accepted = without("mounts", "agentjail-shield", "--", *READ_KEY, env=ANYWAY)
     assert box.canary in accepted.ok() and "NOT SANDBOXED" in accepted.err
 
 

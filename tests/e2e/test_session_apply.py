@@ -3,12 +3,12 @@
 import json
 import os
 import random
-import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 from support import machine
+from support.agents import wait_for_exit
 from support.box import is_alive, wait_until
 from support.sessions import (
     copy_of,
@@ -156,6 +156,7 @@ def test_conflicts_overwrite_nothing(box):
 def test_triggers_stay_behind_in_files_and_in_commits(box):
     box.sh("git config core.hooksPath tools/hooks; git config include.path ../local.inc").ok()
     work(box, "true")
+    wait_for_exit(box)  # Until then the watcher would quarantine some.
     triggers = [".mcp.json", "deep/.Claude/settings.json", ".vscode/tasks.json", "local.inc"]
     triggers += ["tools/hooks/pre-commit", ".agentjail/policy.yaml", "bare/config", "GIT~1/config"]
     # Written from outside, so that this holds whatever a sandbox manages.
@@ -246,7 +247,9 @@ def test_what_git_ignores_is_left_out_unless_asked_for(box):
     chance = random.Random(1)
     folders = ["build", "gen", "doc", "src", "src", "lib"]
     names = ["x.o", "keep.o", "top", "y.c", "abc", "#x", "s1", "mine", "plain"]
-    paths = [[*chance.choices(folders, k=chance.randrange(4)), chance.choice(names)] for _ in range(150)]
+    paths = [
+        [*chance.choices(folders, k=chance.randrange(4)), chance.choice(names)] for _ in range(150)
+    ]
     script = """
         for path; do mkdir -p "$(dirname "$path")"; echo "$path" > "$path"; done
         printf '!x.o\nplain\n/lib\n' > src/.gitignore; echo 2 | tee -a doc/tracked >> build/old
@@ -324,7 +327,7 @@ def kill_daemon_during(box, flags, call, count):
         if "attached" not in attached:
             pytest.skip(f"strace cannot follow the daemon here: {attached}")
         result = apply(box, *flags)
-        tracer.send_signal(signal.SIGINT)
+        tracer.kill()  # Asked to detach, it can wait for ever on a process that it killed.
     if result.status != 0:
         assert "Nothing is lost" in result.err
         wait_until(lambda: not is_alive(pid), "the daemon's death")
@@ -377,5 +380,6 @@ def test_a_launch_that_is_killed_while_it_copies_leaves_nothing(box):
             pytest.skip(f"strace cannot follow the daemon here: {attached}")
         box.shield("true", flags=["--session", "try"])
         wait_until(lambda: not is_alive(pid), "the daemon's death")
+        tracer.kill()
     assert work(box, "ls").split() == ["README.md", "a", "b", "c"]
     wait_until(lambda: os.listdir(sessions) == ["try"], "the half-made copy to go")

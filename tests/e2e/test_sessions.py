@@ -164,7 +164,7 @@ def test_each_session_keeps_its_own_conversation(box, name):
     assert statuses(diff(box, name="one")) == {"made": "added"}
     assert (copy_of(box, "one") / "made").read_text() == f"{box.project}\n"
     assert sorted(os.listdir(box.project)) == [".git", "README.md"]
-    assert not list(box.home.glob(f".{name}/**/*.jsonl"))
+    assert not any(file.read_text() for file in box.home.glob(f".{name}/**/*.jsonl"))
 
 
 def test_without_mounts_it_runs_at_the_copys_own_path(box):

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from support import machine
+from support import machine, tiers
 
 WORKBENCH = machine.REPOSITORY / "tests/workbench"
 
@@ -33,6 +33,14 @@ def test_unconfined_control(workbench):
 
 def test_shield(workbench):
     assert workbench("--", "agentjail-shield", "--") == "work 34/34, guard 23/23"
+
+
+@pytest.mark.parametrize("host", ["container", "container-abi2", "ubuntu-abi4", "no-landlock"])
+def test_lower_tiers(box, workbench, host):
+    tiers.move_to(box, host)
+    # The workbench gives each case an environment of its own.
+    abi = [f"{name}={value}" for name, value in box.env.items() if name.startswith("AGENTJAIL_")]
+    assert workbench("--", "env", *abi, "agentjail-shield", "--") == "work 34/34, guard 23/23"
 
 
 def test_permish_terminals_signals_and_git(workbench):

@@ -1,11 +1,10 @@
-#include "client/launcher/linux/mount_helper.h"
-
 #include <sched.h>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "client/launcher/linux/mount_tree.h"
 #include "client/launcher/linux/namespaces.h"
+#include "client/launcher/platform.h"
 
 namespace agentjail {
 

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/state.h"
-#include "base/supervision.h"
+#include "base/system.h"
 #include "client/launcher/launch.h"
 #include "client/launcher/linux/confine.h"
 #include "client/launcher/linux/in_place.h"
@@ -50,7 +50,7 @@ v1::SandboxSpec EnterOrAskAgain(v1::LaunchRequest& request, v1::LaunchReply repl
 
 v1::SandboxSpec EnterNested(v1::LaunchRequest& request) {
   const v1::Permissions& given = request.permissions();
-  const bool supervised = IsSupervised();
+  const bool supervised = IsConfinedInPlace();
   if (!given.full() && !supervised) RequireNoRefusal(Unshare({.network = !given.net()}));
   request.set_pid(getpid());
   v1::LaunchReply reply = RequestLaunch(request);

@@ -4,7 +4,7 @@
 
 namespace agentjail {
 
-const std::string& SyscallFilter(bool) { throw UserError("a seccomp filter needs Linux"); }
+std::string SyscallFilter(const Spec&) { throw UserError("a seccomp filter needs Linux"); }
 
 void BuildNestedTree(Sandbox&, int, v1::Confinement&, const MountHelper&) {
   throw UserError("macOS allows no sandbox inside another; run the command without permish");

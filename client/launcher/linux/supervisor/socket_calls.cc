@@ -149,9 +149,7 @@ UniqueFd SocketCalls::NewSocket(const Kind& kind, const Rights& rights, int flag
   if (is_ip) Require(setsockopt(made.get(), SOL_SOCKET, SO_BINDTODEVICE, "lo", 3));
   // Each datagram names its own address, out of sight. Java and Gradle need the socket all the
   // same, so it is one that cannot send.
-  if (kind.type == SOCK_DGRAM && (is_ip || LandlockAbi() < kLandlockSocketAbi)) {
-    shutdown(made.get(), SHUT_WR);
-  }
+  if (kind.type == SOCK_DGRAM) shutdown(made.get(), SHUT_WR);
   return made;
 }
 
@@ -243,12 +241,8 @@ void SocketCalls::ConnectUnix(const Call& call, const Rights& rights, const Kind
   std::string name = address.substr(kUnixPathOffset);
   const bool is_abstract = name[0] == '\0';
   if (!is_abstract) name.resize(std::strlen(name.c_str()));
-  const bool is_ours = ParentOf(name) == kInsideDirectory;
-  if (is_ours) name = JoinPath(supervision_.inside_directory(), BaseName(name));
-  // Landlock then judges every kind of address that the caller could change this one for.
-  if (!is_ours && LandlockAbi() >= kLandlockSocketAbi && !supervision_.host_network()) {
-    return call.LeaveToKernel();
-  }
+  if (ParentOf(name) == kInsideDirectory)
+    name = JoinPath(supervision_.inside_directory(), BaseName(name));
 
   UniqueFd file;
   struct stat status {};
