@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/state.h"
+#include "base/system.h"
 #include "client/browser/browser.h"
 #include "client/hook/hook.h"
 #include "client/launcher/launch.h"

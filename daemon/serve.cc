@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <spdlog/sinks/rotating_file_sink.h>
 #include <spdlog/spdlog.h>
-#include <sys/signalfd.h>
 
 #include <csignal>
 #include <future>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
@@ -17,7 +17,7 @@
 #include "daemon/audit/audit_log.h"
 #include "daemon/config/policy_store.h"
 #include "daemon/files/file_guards.h"
-#include "daemon/host/inotify.h"
+#include "daemon/host/file_events.h"
 #include "daemon/host/local_host.h"
 #include "daemon/host/name_index.h"
 #include "daemon/keeper/protocol.h"
@@ -60,7 +60,7 @@ UniqueFd TakeSignals() {
   for (const int number : {SIGTERM, SIGINT}) sigaddset(&signals, number);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   signal(SIGHUP, SIG_IGN);  // Policy reloads by itself.
-  return UniqueFd(Check(signalfd(-1, &signals, SFD_CLOEXEC), "signalfd"));
+  return OpenSignals(signals);
 }
 
 void StartLog(const std::string& path) {
@@ -72,14 +72,16 @@ void StartLog(const std::string& path) {
 // Open files keep a deleted directory alive, so its entries are what tells.
 EventLoop::Watch WhenStateIsDeleted(EventLoop& loop, const std::string& state,
                                     const std::function<void()>& then) {
-  UniqueFd inotify(Check(inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
-                         "watch files (raise the sysctl fs.inotify.max_user_instances)"));
-  Check(inotify_add_watch(inotify.get(), state.c_str(), IN_DELETE | IN_MOVE_SELF), "watch", state);
-  return loop.WhenReadable(std::move(inotify), [then](int fd) {
-    DrainInotify(fd, [&](const inotify_event& event, std::string_view name) {
+  const auto events = std::make_shared<FileEvents>();
+  Check(events->fd(), std::string("watch files (") + FileEvents::kInstancesRemedy + ")");
+  Check(events->Watch(state, FileEvents::kRemoved | FileEvents::kSelfGone), "watch", state);
+  UniqueFd ready(Check(fcntl(events->fd(), F_DUPFD_CLOEXEC, 0), "watch", state));
+  return loop.WhenReadable(std::move(ready), [events, then](int) {
+    events->Drain([&](const FileEvents::Event& event) {
+      const std::string_view name = event.name;
       const bool vital = name == kLockFile || name == kControlSocket || name == kControlToken ||
                          name == kHandoverSocket;
-      if (vital || (event.mask & IN_MOVE_SELF) != 0) then();
+      if (vital || (event.what & FileEvents::kSelfGone) != 0) then();
     });
   });
 }

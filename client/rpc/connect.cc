@@ -8,11 +8,13 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/descriptors.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/state.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "base/unix_socket.h"
 #include "client/rpc/upgrade.h"
@@ -52,7 +54,7 @@ DaemonConnection TryControl(const std::string& state) {
   const int null = open("/dev/null", O_RDWR);
   dup2(null, STDIN_FILENO);
   dup2(null, STDOUT_FILENO);
-  closefrom(STDERR_FILENO + 1);
+  CloseFrom(STDERR_FILENO + 1);
   const std::vector<std::string> argv = {program};
   const std::vector<std::string> environment = {"HOME=" + home,
                                                 "PATH=/usr/local/bin:/usr/bin:/bin"};
@@ -65,10 +67,7 @@ DaemonConnection TryControl(const std::string& state) {
 // The daemon closes its standard error once it serves. Returns what it wrote before that.
 std::string StartDaemon(const std::string& home) {
   const std::string program = JoinPath(ProgramDirectory(), "agentjail-daemon");
-  int ends[2];
-  Check(pipe2(ends, O_CLOEXEC), "pipe");
-  const UniqueFd reader(ends[0]);
-  UniqueFd writer(ends[1]);
+  auto [reader, writer] = MakePipe();
   const pid_t child = Check(fork(), "fork");
   if (child == 0) BecomeDaemon(program, home, writer.get());
   writer.reset();

@@ -205,8 +205,11 @@ class StateView {
     UniqueFd database(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
     char version = 0;
     if (pread(database.get(), &version, 1, kWriteVersionOffset) != 1 || version != 2) return {};
-    struct flock shared = {
-        .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = 0x40000002, .l_len = 510};
+    struct flock shared {};
+    shared.l_type = F_RDLCK;
+    shared.l_whence = SEEK_SET;
+    shared.l_start = 0x40000002;
+    shared.l_len = 510;
     fcntl(database.get(), F_OFD_SETLK, &shared);
     return database;
   }

@@ -30,4 +30,7 @@ pid_t Spawn(const std::vector<std::string>& argv, const std::vector<int>& descri
 
 UniqueFd MemoryFile(std::string_view content);
 
+// 0 for none.
+int KernelLandlockAbi();
+
 }  // namespace agentjail

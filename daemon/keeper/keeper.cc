@@ -124,7 +124,11 @@ class Keeper {
     lock_ = Open(InState(kLockFile), O_RDWR | O_CREAT, 0600);
     for (int attempt = 0; flock(lock_.get(), LOCK_EX | LOCK_NB) == -1; ++attempt) {
       if (errno != EWOULDBLOCK) ThrowErrno("lock", InState(kLockFile));
-      if (attempt == 1000 || ConnectUnix(InState(kControlSocket), SOCK_STREAM)) {
+      if (attempt == 500) {
+        throw UserError("a process holds " + InState(kLockFile) +
+                        " but does not answer; end it (`fuser` names it), or delete that file");
+      }
+      if (ConnectUnix(InState(kControlSocket), SOCK_STREAM)) {
         throw UserError("a daemon already runs for " + state_ +
                         "; `agentjailctl daemon stop` ends it");
       }
@@ -134,7 +138,7 @@ class Keeper {
 
   // False once the state directory is deleted: what is there now is a successor's.
   bool HoldsLock() const {
-    const UniqueFd present(open(InState(kLockFile).c_str(), O_PATH | O_CLOEXEC));
+    const UniqueFd present(open(InState(kLockFile).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
     return present && IsSameFile(present.get(), lock_.get());
   }
 

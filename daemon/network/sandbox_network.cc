@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/files.h"
 #include "base/supervision.h"
 #include "daemon/network/connect_proxy.h"
 #include "daemon/network/listen_reports.h"
 #include "daemon/network/plan.h"
 #include "daemon/network/redirect.h"
 #include "policy/network/host_pattern.h"
+#include "policy/network/judge_host.h"
+#include "policy/network/resolver_files.h"
 
 namespace agentjail::net {
 namespace {
@@ -18,10 +21,20 @@ namespace {
 constexpr auto kDrainLimit = std::chrono::seconds(5);
 constexpr auto kKnockLimit = std::chrono::seconds(10);
 constexpr uint16_t kNamePort = 53;
+constexpr size_t kMaxHostsFileBytes = 16 << 20;
 
 Task<> ReadKnock(Socket& client, DoorKnock& knock) {
   const std::string bytes = co_await Receive(client, sizeof knock);
   std::memcpy(&knock, bytes.data(), sizeof knock);
+}
+
+// Without mounts a sandbox reads the machine's own hosts file, and never asks for those names.
+std::optional<std::string> AllowedNameOf(const Spec& spec, const Address& address, uint16_t port) {
+  const std::string table = ReadFile("/etc/hosts", kMaxHostsFileBytes).value_or("");
+  for (std::string& name : NamesInHostsFile(table, address)) {
+    if (JudgeHost(spec, name, port).allowed) return std::move(name);
+  }
+  return std::nullopt;
 }
 
 UniqueFd TakeDescriptor(Descriptors& descriptors, const char* name) {
@@ -146,6 +159,8 @@ Task<> SandboxNetwork::Forward(Socket client, Address address, uint16_t port) {
   if (NameTable::IsSynthetic(address)) {
     // An address that was never given out is judged as any other address is.
     destination.host = names_.NameOf(address).value_or(destination.host);
+  } else if (egress_->spec().supervised && address.Classify() != AddressClass::kLoopback) {
+    destination.host = AllowedNameOf(egress_->spec(), address, port).value_or(destination.host);
   }
   co_await relay_.Serve(std::move(client), destination);
 }

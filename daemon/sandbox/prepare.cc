@@ -41,7 +41,8 @@ void RequireSameFiles(const v1::Platform& platform) {
     struct stat ours {};
     const bool seen = stat(theirs.path().c_str(), &ours) == 0;
     if (!seen && errno == EACCES) continue;
-    if (!seen || ours.st_dev != theirs.device() || ours.st_ino != theirs.inode()) {
+    if (!seen || static_cast<uint64_t>(ours.st_dev) != theirs.device() ||
+        ours.st_ino != theirs.inode()) {
       throw UserError(
           "the daemon sees another " + theirs.path() +
           " than this process, as when a container shares HOME; give the container its own "

@@ -1,8 +1,7 @@
 #include "daemon/sandbox/previews.h"
 
-#include <sys/syscall.h>
-
 #include "daemon/config/policy_store.h"
+#include "daemon/host/processes.h"
 
 namespace agentjail {
 namespace {
@@ -19,8 +18,10 @@ std::shared_ptr<const Spec> Previews::Fresh(const v1::Context& context,
   *request.mutable_context() = context;
   request.set_agent(agent);
   request.set_describe_only(true);
-  const long abi = syscall(SYS_landlock_create_ruleset, nullptr, 0, 1);
-  request.mutable_platform()->set_landlock_abi(abi > 0 ? abi : 0);
+  v1::Platform& platform = *request.mutable_platform();
+  platform.set_landlock_abi(KernelLandlockAbi());
+  if (ThisSystem() == System::kMacos) platform.set_system("macos");
+  platform.set_temporary_directory(UserTemporaryDirectory());
   preparer_.Prepare(sandbox);
   return sandbox.spec;
 }

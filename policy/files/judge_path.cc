@@ -116,8 +116,10 @@ PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path,
                                   : ResolvePath(host, path);
   PathVerdict verdict{.path = target.path, .rule = spec.files.Governing(target.path)};
   if (auto named = RuleByName(spec, verdict.rule, target)) verdict.rule = std::move(*named);
-  const bool in_place = ConfinedInPlace(spec.tier);
-  if (const PathRule* hiding = HidingRule(spec.files, target); hiding != nullptr && !in_place) {
+  // Landlock alone neither hides a link, nor lists a directory without all beneath it.
+  const bool landlock_only = spec.tier == Tier::kLandlock;
+  if (const PathRule* hiding = HidingRule(spec.files, target);
+      hiding != nullptr && !landlock_only) {
     verdict.rule = *hiding;
   }
   if (verdict.rule.path.size() <= 1 &&
@@ -140,7 +142,7 @@ PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path,
   }
   if (verdict.allowed) return verdict;
   if (rule.path_class == PathClass::kOutside && wanted == Access::kRead &&
-      (!in_place || rule.path == "/") && spec.files.ShowsBeneath(target.path)) {
+      (!landlock_only || rule.path == "/") && spec.files.ShowsBeneath(target.path)) {
     verdict.allowed = true;
     verdict.reason = "it lies on the way to a readable path, so its names can be listed";
     return verdict;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/path.h"
+#include "base/session_names.h"
 #include "base/text.h"
 #include "policy/files/built_in.h"
 #include "policy/files/macos_paths.h"
@@ -144,8 +145,10 @@ void HideConfigDirectory(RuleBuilder& rules) {
 void ProtectSelf(RuleBuilder& rules) {
   Spec& spec = rules.spec();
   // Without mounts, what the sandbox has of its own lies there. No policy can make such a rule.
+  const std::string copy = SessionCopy(spec.state_directory, spec.session);
   spec.files.EraseBeneath(spec.state_directory, [&](const PathRule& rule) {
-    return rule.backing == Backing::kHost || !ConfinedInPlace(spec.tier);
+    const bool in_copy = !spec.session.empty() && Contains(copy, rule.path);
+    return (rule.backing == Backing::kHost && !in_copy) || !ConfinedInPlace(spec.tier);
   });
   rules.KeepLinks(ResolvePath(rules.host(), rules.InHome(".agentjail")),
                   {.shown = false, .pinned = true});

@@ -133,7 +133,9 @@ void AddSshConfigCopies(RuleBuilder& rules) {
 void HideHostSockets(RuleBuilder& rules) {
   const Spec& spec = rules.spec();
   if (spec.landlock_abi >= kLandlockSocketAbi || ConfinedInPlace(spec.tier) || spec.macos) return;
-  const std::string table = rules.host().Read("/proc/net/unix", 16 << 20).value_or("");
+  // Containers are often given Nix's, which their own table then lacks.
+  const std::string table = rules.host().Read("/proc/net/unix", 16 << 20).value_or("") +
+                            "\n /nix/var/nix/daemon-socket/socket";
   for (const std::string_view line : Split(table, '\n')) {
     const size_t start = line.find(" /");
     if (start == std::string_view::npos) continue;

@@ -64,6 +64,19 @@ bool IsLoopbackInside(std::string_view host, std::string_view machine_name) {
                              [&](const std::string& name) { return NormalizeHost(name) == host; });
 }
 
+std::vector<std::string> NamesInHostsFile(std::string text, const Address& address) {
+  std::ranges::replace(text, '\t', ' ');
+  std::vector<std::string> names;
+  for (const std::string_view line : Split(text, '\n')) {
+    const std::vector<std::string_view> words = Split(Trim(line.substr(0, line.find('#'))), ' ');
+    if (words.empty() || Address::Parse(words[0]) != address) continue;
+    for (size_t i = 1; i < words.size(); ++i) {
+      if (std::optional<std::string> name = NormalizeHost(words[i])) names.push_back(*name);
+    }
+  }
+  return names;
+}
+
 std::vector<PathRule> ResolverFiles(const Host& host, std::string_view machine_name) {
   std::vector<PathRule> files;
   // With no resolv.conf, resolvers ask 127.0.0.1, and that is redirected too.

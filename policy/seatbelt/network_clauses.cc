@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include "base/path.h"
@@ -76,7 +77,10 @@ void WriteRelayed(const Spec& spec, Writer& out) {
 void WriteNetworkClauses(const Spec& spec, Writer& out) {
   WriteUnixSockets(spec, out);
   const bool hosts_own = !IsRelayed(spec);
-  const bool localhost_only = spec.private_network;
+  // That is permish without --net: nothing is there to relay its traffic.
+  const bool localhost_only =
+      !hosts_own && !spec.permissions.empty() &&
+      std::ranges::count(spec.listeners, Listener::Kind::kTcp, &Listener::kind) == 0;
   if (hosts_own) {
     out.Section("Network: the host's own");
     out.Allow("network-outbound", Remote("ip", "*:*"));

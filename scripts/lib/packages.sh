@@ -53,6 +53,22 @@ install_apt() {
     apt-get install -y -qq --no-install-recommends "${chosen[@]}" >/dev/null </dev/null
 }
 
+# Installs a Brewfile's packages, and lets a build find them.
+install_homebrew() {
+  if ! command -v brew >/dev/null; then
+    echo "On macOS the build's libraries come from Homebrew; install it (brew.sh), then run this again." >&2
+    return 1
+  fi
+  brew bundle --no-upgrade --file="$1" >&2
+  local prefix name
+  prefix=$(brew --prefix)
+  # macOS has its own of these, so Homebrew keeps them off the usual paths.
+  for name in libarchive sqlite zlib; do
+    export PKG_CONFIG_PATH=$prefix/opt/$name/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+  done
+  export BOOST_ROOT=$prefix/opt/boost
+}
+
 # Runs a command unless it has already succeeded for this directory and these packages.
 install_once() {
   local directory=$1 stamp=$1/.installed

@@ -6,11 +6,17 @@ Run them with `/usr/bin/python3 -m pytest tests/e2e`. AGENTJAIL_BUILD names the 
 import pwd
 
 import pytest
-from support import machine
+from support import machine, tiers
 from support.box import Box
 from support.hosts import Hosts, Link
 
 RUN = pytest.StashKey()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--host", choices=sorted(tiers.HOSTS), help="run as on a host that offers less"
+    )
 
 
 def pytest_configure(config):
@@ -33,12 +39,13 @@ def programs(run_directory):
 
 
 @pytest.fixture
-def make_box(run_directory, programs):
+def make_box(run_directory, programs, pytestconfig):
     boxes = []
 
     def make(user=machine.USER):
         boxes.append(Box(run_directory, programs, user))
-        return boxes[-1]
+        host = pytestconfig.getoption("host")
+        return tiers.move_to(boxes[-1], host) if host else boxes[-1]
 
     yield make
     for box in boxes:

@@ -135,7 +135,7 @@ def test_claude_code_works_in_a_pod_and_another_home_takes_over(cluster, user, m
 
 def test_the_pod_is_restricted_and_only_its_daemon_has_the_credentials(cluster, user):
     host = cluster.start_pod("site", ["python3", "-m", "http.server", "8000"])
-    bound = "credentials: {bindings: [{env_var: SITE_TOKEN, hosts: [site.example.test]}]}\n"
+    bound = "credentials: {bindings: [{env_var: SITE_TOKEN, allowed_hosts: [site.example.test]}]}\n"
     user.policy(POLICY + bound + "file: {deny: [~/project/private]}\n")
     user.write("private", user.canary)
     user.write(".gitignore", ".env\n")
@@ -151,7 +151,10 @@ def test_the_pod_is_restricted_and_only_its_daemon_has_the_credentials(cluster, 
         try 'touch ~/project/.git/hooks/pre-commit' hook
     """
     inside = user.spawn(launch(script + "env; ls -A; echo up; read _", host), env=env)
-    seen = "".join(iter(inside.stdout.readline, "up\n"))
+    seen = ""
+    while (line := inside.stdout.readline()) != "up\n":
+        assert line, inside.communicate()
+        seen += line
     assert not {"secret", "environment", "token", "host", "records", "hook"} & set(seen.split("\n"))
     assert "SITE_TOKEN=" in seen and "OTHER_TOKEN" not in seen and user.canary not in seen
     assert seen.endswith(".git\n.gitignore\nREADME.md\n")
@@ -210,7 +213,7 @@ def test_work_goes_on_when_the_terminal_disconnects(cluster, user):
     shell = ["agentjail", "run", "--cloud", "--session=try", "--", "bash", "--norc"]
     with Terminal(user, shell) as terminal:
         terminal.expect("$ ")
-        terminal.send("kept=$((6 * 7)); stty size; sleep 100\n")
+        terminal.send("kept=$((6 * 7)); sh -c 'stty size; exec sleep 100'\n")
         terminal.expect("24 80")
         terminal.send("\x03")
         terminal.expect("$ ")

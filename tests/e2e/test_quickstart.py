@@ -55,6 +55,17 @@ def test_it_installs_and_runs_the_command_where_it_was_started(box, quickstart):
     assert box.path("~/a b/bin/agentjail").exists() and not box.path("~/log").exists()
 
 
+def test_on_macos_the_packages_come_from_homebrew(box, quickstart):
+    stand_in(box, "uname", "echo Darwin")
+    result = box.run([quickstart, "--", "true"])
+    assert result.status == 1 and "Homebrew" in result.err
+    stand_in(box, "brew", 'echo "brew $*" >>~/log; echo /opt/homebrew')
+    stand_in(box, "ninja", 'echo "$PKG_CONFIG_PATH" >>~/log')
+    box.run([quickstart, "--", "true"]).ok()
+    assert "brew bundle --no-upgrade --file=packaging/Brewfile" in box.read("~/log")
+    assert "/opt/homebrew/opt/libarchive/lib/pkgconfig" in box.read("~/log")
+
+
 @pytest.mark.parametrize(
     "arguments", ["ls", "--", "--prefix", "--prefx=x", "--prefix /proc/x", "--apparmor --prefix x"]
 )

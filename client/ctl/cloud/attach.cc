@@ -96,7 +96,13 @@ PodLink::PodLink(const Cluster& cluster, const std::string& pod)
 
 v1::PodFrame PodLink::Ask(const v1::PodFrame& request) {
   kubectl_->Write(pod::EncodeFrame(request));
-  return Receive();
+  try {
+    return Receive();
+  } catch (const PodEnded&) {
+    v1::PodFrame answer;
+    answer.set_ending(true);
+    return answer;
+  }
 }
 
 v1::PodFrame PodLink::Receive() {

@@ -111,24 +111,18 @@ class CloudBackend : public ctl::SessionBackend {
     Situation situation(options_, name);
     RemoteSession& session = situation.Require(name);
     ctl::LogPrinter printer(options_.json);
-    const auto print = [&](const char* verb, size_t skipped) {
-      const auto kubectl = situation.cluster.Exec(session.object(), {verb});
-      size_t count = 0;
-      for (std::string block; !(block = kubectl->Read()).empty(); count += block.size()) {
-        printer.Add(block.substr(std::min(block.size(), skipped - std::min(skipped, count))));
-      }
-      if (std::string_view(verb) == "send-log") situation.cluster.Finish(*kubectl);
-      return count;
-    };
+    bool was_active = session.IsActive();
     size_t shown = 0;
-    if (follow && session.IsActive()) {
-      EnsurePod(situation, session);
-      shown = print("follow-log", 0);
-      // The follower ends with the pod, perhaps before the last lines.
-      situation.survey = Survey::Of(situation.cluster, name);
-      if (situation.survey.sessions.empty()) return 0;
-    }
-    WithPod(situation, situation.Require(name), [&] { print("send-log", shown); });
+    const auto print = [&](const char* verb) {
+      const auto kubectl = situation.cluster.Exec(session.object(), {verb, std::to_string(shown)});
+      for (std::string block; !(block = kubectl->Read()).empty(); shown += block.size()) {
+        printer.Add(block);
+      }
+      situation.cluster.Finish(*kubectl);
+    };
+    // A follower ends with the pod, perhaps before the last lines; those come from a new one.
+    WithPod(situation, session,
+            [&] { print(follow && std::exchange(was_active, false) ? "follow-log" : "send-log"); });
     printer.Finish();
     return 0;
   }
@@ -211,7 +205,15 @@ void WithRemoteAudit(const Options& options, const std::string& name,
     if (page.ParseFromString(situation.cluster.Finish(*kubectl))) return page;
     throw UserError("the pod's answer is garbled; run the command again");
   };
-  WithPod(situation, session, [&] { read(ask); });
+  bool has_begun = false;
+  WithPod(situation, session, [&] {
+    if (has_begun) return ctl::Warn(name + " has stopped; run the command again for its last rows");
+    read([&](const v1::AuditQuery& query) {
+      v1::AuditPage page = ask(query);
+      has_begun = true;
+      return page;
+    });
+  });
 }
 
 }  // namespace agentjail::ctl

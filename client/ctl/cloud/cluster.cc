@@ -43,6 +43,10 @@ constexpr KnownFailure kKnownFailures[] = {
      "check KUBECONFIG with `kubectl cluster-info`, or use --session without --cloud"},
 };
 
+constexpr std::string_view kSignsOfEndedPod =
+    "container not found|completed pod|the pod is ending|exit code 137|in a stopped|"
+    "CONTAINER_EXITED|failed to load task|is not running|(NotFound): pods";
+
 // kubectl logs each retry, and ends with the gist.
 std::string Gist(std::string_view errors) {
   std::vector<std::string_view> lines = Split(errors, '\n');
@@ -94,6 +98,9 @@ std::unique_ptr<Process> Cluster::Start(Words words, bool own_group) const {
 void Cluster::Explain(const std::string& errors) const {
   const auto says = [&](std::string_view sign) { return errors.find(sign) != errors.npos; };
   if (says("(AlreadyExists)") || says("(Conflict)")) throw Conflict(Gist(errors));
+  if (std::ranges::any_of(Split(kSignsOfEndedPod, '|'), says)) {
+    throw PodEnded("the session's pod ended meanwhile; run the command again");
+  }
   for (const auto& [signs, cause, remedy] : kKnownFailures) {
     if (!std::ranges::any_of(Split(signs, '|'), says)) continue;
     throw UserError(std::string(cause) + " (" + Gist(errors) + "); " + std::string(remedy));

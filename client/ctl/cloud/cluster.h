@@ -18,6 +18,11 @@ struct Conflict : UserError {
   using UserError::UserError;
 };
 
+// The pod has ended, though the cluster had not yet said so.
+struct PodEnded : UserError {
+  using UserError::UserError;
+};
+
 // The member at a JSON pointer, or null.
 const Json& At(const Json& value, const std::string& pointer);
 std::string TextAt(const Json& value, const std::string& pointer);

@@ -150,6 +150,10 @@ void WithPod(const Situation& situation, RemoteSession& session,
   std::exception_ptr failure;
   try {
     read();
+  } catch (const PodEnded&) {
+    if (!was_active) throw;
+    RemovePod(situation.cluster, session, /*wait=*/true);
+    return WithPod(situation, session, read);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }

@@ -28,7 +28,8 @@ v1::CloudPlan AskForPlan(const v1::CloudQuery& query);
 // removed.
 void EnsurePod(const Situation& situation, RemoteSession& session);
 
-// Calls `read` while the pod runs, and ends the pod afterwards if nothing else needs it.
+// Calls `read` while the pod runs, and ends the pod afterwards if nothing else needs it. If the
+// session's command ends just then, `read` is called again in a new pod.
 void WithPod(const Situation& situation, RemoteSession& session, const std::function<void()>& read);
 
 }  // namespace agentjail::cloud

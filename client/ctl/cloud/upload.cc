@@ -85,7 +85,7 @@ void UploadProject(const Cluster& cluster, const Record& record, const std::stri
   ProgressBar bar(total);
   const auto kubectl = cluster.Exec(ObjectName(record.name), {"receive", record.remote_project});
   const auto send = [&](std::string_view bytes) {
-    if (kubectl->Write(bytes)) return;
+    if (!kubectl->AwaitOutput(0) && kubectl->Write(bytes)) return;
     cluster.Finish(*kubectl);
     throw UserError("the pod stopped reading");
   };

@@ -63,9 +63,7 @@ std::set<std::string> IgnoredIn(const std::string& project) {
 
 void WriteToCaller(std::string_view bytes) { WriteAll(STDOUT_FILENO, bytes, "standard output"); }
 
-}  // namespace
-
-void ReceiveProject(const std::string& project) {
+void StoreUpload(const std::string& project) {
   const std::string draft = JoinPath(kRecords, "upload");
   for (const std::string& directory : {draft, std::string(ParentOf(project))}) {
     MakeDirectories(directory);
@@ -81,6 +79,20 @@ void ReceiveProject(const std::string& project) {
   RecordStamps(draft);
   Check(fsync(base.get()), "write", BaseArchive());
   std::filesystem::rename(draft, project);
+}
+
+}  // namespace
+
+void ReceiveProject(const std::string& project) {
+  try {
+    StoreUpload(project);
+  } catch (const std::exception&) {
+    // kubectl hangs if its input is left unread, so the caller is told to stop sending.
+    WriteToCaller("failed\n");
+    while (ReadSome(STDIN_FILENO)) {
+    }
+    throw;
+  }
   WriteToCaller(kReceipt);
 }
 

@@ -7,7 +7,8 @@ namespace agentjail::pod {
 
 inline constexpr char kReceipt[] = "received\n";
 
-// The project appears only once it is whole, and then kReceipt is printed.
+// The project appears only once it is whole, and then kReceipt is printed. Any other output
+// means a failure.
 void ReceiveProject(const std::string& project);
 
 // As it was received.

@@ -38,9 +38,13 @@ void RelayFrames(int server) {
 }
 
 // A follower holds no connection, so the pod ends with its command, and the follower with the pod.
-void SendLog(bool follow) {
-  const UniqueFd log(open(LogPath().c_str(), O_RDONLY | O_CLOEXEC));
+void SendLog(const std::string& start, bool follow) {
+  UniqueFd log;
   do {
+    if (!log) {
+      log.reset(open(LogPath().c_str(), O_RDONLY | O_CLOEXEC));
+      lseek(log.get(), std::stoll(start), SEEK_SET);
+    }
     while (const std::optional<std::string> block = ReadSome(log.get())) {
       WriteAll(STDOUT_FILENO, *block, "standard output");
     }
@@ -59,14 +63,14 @@ void AnswerAuditQuery() {
 }
 
 void RunVerb(const std::string& verb, const std::string& operand) {
-  if (verb == "follow-log") return SendLog(/*follow=*/true);
+  if (verb == "follow-log") return SendLog(operand, /*follow=*/true);
   const UniqueFd server = ConnectToServer();
   if (!server) throw UserError("the pod is ending; run the command again");
   if (verb == "connect") return RelayFrames(server.get());
   if (verb == "receive") return ReceiveProject(operand);
   if (verb == "send-base") return SendBase();
   if (verb == "send-work" || verb == "send-all") return SendWork(operand, verb == "send-all");
-  if (verb == "send-log") return SendLog(/*follow=*/false);
+  if (verb == "send-log") return SendLog(operand, /*follow=*/false);
   if (verb == "audit") return AnswerAuditQuery();
   throw UserError("the image's agentjail cannot do `" + verb + "`; build a newer image");
 }

@@ -303,7 +303,9 @@ int Serve(seconds idle_limit) {
 UniqueFd ConnectToServer() {
   for (const auto end = Clock::now() + seconds(30); Clock::now() < end;) {
     if (UniqueFd server = ConnectUnix(ServerSocket(), SOCK_STREAM)) return server;
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    const bool had_begun = access(ServerSocket().c_str(), F_OK) == 0;
+    std::this_thread::sleep_for(std::chrono::milliseconds(had_begun ? 200 : 10));
+    if (had_begun) return ConnectUnix(ServerSocket(), SOCK_STREAM);
   }
   return {};
 }

@@ -130,6 +130,10 @@ size_t EndProcessesIn(int user_namespace) {
   return count;
 }
 
+int KernelLandlockAbi() {
+  return std::max(static_cast<int>(syscall(SYS_landlock_create_ruleset, nullptr, 0, 1)), 0);
+}
+
 UniqueFd MemoryFile(std::string_view content) {
   UniqueFd file(Check(memfd_create("agentjail", MFD_CLOEXEC), "memfd_create"));
   WriteAll(file.get(), content, "a memory file");

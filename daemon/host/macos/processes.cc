@@ -23,6 +23,8 @@ bool IsWithinUserNamespace(int, int) { throw UserError("macOS has no user namesp
 size_t EndProcessesIn(int) { throw UserError("macOS has no user namespaces"); }
 bool IsPeerInUserNamespace(int, int) { throw UserError("macOS has no user namespaces"); }
 
+int KernelLandlockAbi() { return 0; }
+
 // A shared memory object cannot be read with read(2). This has its name for a moment only, and in
 // the one directory that no sandbox can open.
 UniqueFd MemoryFile(std::string_view content) {

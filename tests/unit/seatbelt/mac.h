@@ -56,7 +56,6 @@ struct Mac {
 
   SeatbeltProfile Shield() {
     Reset();
-    spec.private_network = false;
     spec.proxy_only = true;
     spec.listeners = {{"proxy", Listener::Kind::kTcp, "127.0.0.1", 50001},
                       {"gateway", Listener::Kind::kTcp, "127.0.0.1", 50002},
@@ -68,7 +67,8 @@ struct Mac {
   SeatbeltProfile Permish(const v1::Permissions& permissions) {
     Reset();
     spec.permissions = "test";
-    spec.private_network = !permissions.net();
+    spec.proxy_only = !permissions.net();
+    spec.listeners.clear();
     ResolvePermishFiles(spec, host, permissions, nullptr);
     return MakeSeatbeltProfile(spec);
   }
@@ -98,6 +98,7 @@ struct Mac {
  private:
   void Reset() {
     spec.macos = true;
+    spec.private_network = false;
     spec.terminal = "/dev/ttys003";
     spec.program_directory = "/opt/homebrew/bin";
     spec.user_temporary_directory = kTemporary;

@@ -68,8 +68,12 @@ UniqueFd OpenExactly(int directory, const std::string& name, int flags, mode_t m
   const open_how how{.flags = static_cast<unsigned>(flags | O_CLOEXEC),
                      .mode = (flags & O_CREAT) != 0 ? mode & 07777 : 0,
                      .resolve = RESOLVE_NO_SYMLINKS};
-  return UniqueFd(
-      static_cast<int>(syscall(SYS_openat2, directory, name.c_str(), &how, sizeof how)));
+  UniqueFd file(static_cast<int>(syscall(SYS_openat2, directory, name.c_str(), &how, sizeof how)));
+  if (file || errno != ENOSYS) return file;
+  // permish runs under the filter of the enclosing sandbox, which hides that call.
+  file.reset(openat(directory, name.c_str(), flags | O_CLOEXEC | O_NOFOLLOW, mode));
+  if (file && name.starts_with('/') && PathOfLink(OwnLink(file.get())) != name) file.reset();
+  return file;
 }
 
 std::string PathOfLink(const std::string& link) {
