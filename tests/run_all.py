@@ -21,11 +21,15 @@ DAEMON_TESTS = """
     network_ports network_proxies network_relay outside policy services session_apply storage tunnel
     ui_server
 """.split()
-SANITIZED = ["env", f"AGENTJAIL_TEST_DAEMON={Path('build-sanitize/daemon/agentjail-daemon').resolve()}"]
+SANITIZED = [
+    "env",
+    f"AGENTJAIL_TEST_DAEMON={Path('build-sanitize/daemon/agentjail-daemon').resolve()}",
+]
 
 
 def suites():
     yield "kernels", ["tests/kernels/run", f"--junitxml={REPORT}"]
+    yield "macos", ["tests/macos/compile"]
     yield "fuzz", ["tests/fuzz/run"]
     # One process a file, since each takes network and mount namespaces of its own.
     for file in sorted(Path("tests/e2e").glob("test_*.py"), key=lambda file: -file.stat().st_size):

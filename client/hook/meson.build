@@ -1,12 +1,11 @@
-agentjail_sources += files(
+hook_payload_sources = files(
   'adapter.cc',
   'claude.cc',
   'codex.cc',
   'copilot.cc',
   'cursor.cc',
   'gemini.cc',
-  'hook.cc',
   'json.cc',
-  'statusline.cc',
   'tool_call.cc',
 )
+agentjail_sources += hook_payload_sources + files('hook.cc', 'statusline.cc')

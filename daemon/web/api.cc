@@ -14,6 +14,7 @@
 #include "daemon/web/activity.h"
 #include "daemon/web/http_server.h"
 #include "daemon/web/row_search.h"
+#include "daemon/web/session_views.h"
 #include "proto/approval.pb.h"
 #include "proto/control.pb.h"
 
@@ -161,7 +162,7 @@ Json OverviewJson(Daemon& daemon, AuditIndex& index, const Parameters& parameter
   return {{"progress", progress},
           {"sandboxes", std::move(sandboxes)},
           {"leftOut", left_out},
-          {"sessions", Json::array()},
+          {"sessions", SessionsJson(daemon)},
           {"charts", ChartsJson(ChartActivity(index, chosen, since, now))}};
 }
 
@@ -222,6 +223,8 @@ Answer Api::Call(const std::string& route, const Parameters& parameters) {
   if (route == "GET /api/state") return JsonAnswer(StateJson(daemon_));
   if (route == "GET /api/rows") return JsonAnswer(RowsJson(daemon_, parameters));
   if (route == "GET /api/bodies") return JsonAnswer(BodiesJson(daemon_, parameters));
+  if (route == "GET /api/changes")
+    return JsonAnswer(ChangesJson(daemon_, parameters.Text("session")));
   if (route == "POST /api/answer") return JsonAnswer(AnswerJson(daemon_, parameters));
   if (route == "GET /api/overview") {
     const std::lock_guard lock(index_mutex_);

@@ -7,6 +7,7 @@ daemon_sources += files(
   'parameters.cc',
   'row_search.cc',
   'service.cc',
+  'session_views.cc',
   'site.cc',
 )
 

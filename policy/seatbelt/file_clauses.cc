@@ -85,9 +85,9 @@ void WriteWays(const Spec& spec, Writer& out) {
   out.Section("The way to what is granted: links can be followed, and directories listed");
   out.Allow("file-read-metadata", "(vnode-type DIRECTORY)");
   for (const auto& [path, link] : spec.files.links()) {
+    if (link.shown) note_way(path);
     if (!link.shown || spec.files.Governing(path).access != Access::kNone) continue;
     out.Allow("file-read*", "(require-all " + out.Literal(path) + " (vnode-type SYMLINK))");
-    note_way(path);
   }
   for (const auto& [path, rule] : spec.files.all()) note_way(path);
   for (const std::string_view path : listed) {

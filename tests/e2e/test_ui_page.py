@@ -201,6 +201,21 @@ def test_search_filters_and_themes_work_by_keyboard(box, page):
     assert page.errors() == []
 
 
+def test_a_sessions_changes_are_shown_as_text(box, page):
+    script = """
+        echo "$1" >> README.md; git commit -qam "$1"; touch "${1//\\//}"
+        mkdir -p deep/.vscode; echo {} > deep/.vscode/tasks.json
+    """
+    box.shield(script, MARKUP, flags=["--session", "try"]).ok()
+    page.open(new_link(box))
+    page.click("#sandboxes [data-key=session-try]")
+    assert "3 files changed" in page.wait_for(".changes h2", "1 commit")
+    assert MARKUP in page.wait_for(".commit") and MARKUP in page.wait_for(".line.added")
+    assert "tasks.json" in page.wait_for(".file summary", "withheld")
+    assert page.run("return document.querySelectorAll('[onerror], body script').length") == 0
+    assert page.errors() == []
+
+
 def test_a_link_works_once_and_a_reload_keeps_access(box, page):
     link = new_link(box)
     page.open(box.path("~/.agentjail/ui.html").as_uri())

@@ -1,11 +1,10 @@
-remote_sources += files(
+pod_stream_sources = files('frames.cc', 'scrollback.cc')
+remote_sources += pod_stream_sources + files(
   'archive.cc',
   'command.cc',
   'files.cc',
-  'frames.cc',
   'home.cc',
   'idleness.cc',
   'pod.cc',
-  'scrollback.cc',
   'server.cc',
 )
