@@ -11,7 +11,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "daemon/audit/digest.h"
-#include "daemon/http/outside.h"
+#include "daemon/host/user_programs.h"
 #include "policy/files/session_view.h"
 
 namespace agentjail {

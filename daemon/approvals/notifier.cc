@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "daemon/approvals/display.h"
 #include "daemon/host/desktop.h"
-#include "daemon/http/outside.h"
+#include "daemon/host/user_programs.h"
 
 namespace agentjail {
 namespace {

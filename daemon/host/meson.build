@@ -5,6 +5,7 @@ daemon_sources += files(
   'name_index.cc',
   'processes.cc',
   'tree_search.cc',
+  'user_programs.cc',
   platform / 'desktop.cc',
   platform / 'file_events.cc',
   platform / 'processes.cc',

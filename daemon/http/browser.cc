@@ -5,8 +5,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "daemon/host/desktop.h"
+#include "daemon/host/user_programs.h"
 #include "daemon/http/message.h"
-#include "daemon/http/outside.h"
 #include "daemon/http/request_rules.h"
 #include "policy/network/judge_host.h"
 

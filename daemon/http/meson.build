@@ -15,7 +15,6 @@ daemon_sources += files(
   'exchange.cc',
   'interception.cc',
   'message.cc',
-  'outside.cc',
   'prepare.cc',
   'relay/connection.cc',
   'relay/http1_parser.cc',

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "daemon/audit/audit_sink.h"
-#include "daemon/http/outside.h"
+#include "daemon/host/user_programs.h"
 #include "daemon/outside/commands.h"
 
 namespace agentjail::outside {

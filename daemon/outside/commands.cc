@@ -10,7 +10,7 @@
 #include "daemon/approvals/dependencies.h"
 #include "daemon/approvals/display.h"
 #include "daemon/audit/audit_sink.h"
-#include "daemon/http/outside.h"
+#include "daemon/host/user_programs.h"
 #include "policy/files/session_view.h"
 
 namespace agentjail::outside {

@@ -26,7 +26,7 @@ void RemoveEntry(int top, int parent, const std::string& name, int depth) {
   struct stat status {};
   Check(fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW), "examine", name);
   if (S_ISDIR(status.st_mode) && (status.st_mode & S_IRWXU) != S_IRWXU) {
-    fchmodat(parent, name.c_str(), S_IRWXU, 0);
+    Check(fchmodat(parent, name.c_str(), S_IRWXU, 0), "remove", name);
   }
   if (depth == kMaxRemovalDepth) {
     Check(renameat(parent, name.c_str(), top, ToHex(RandomBytes(8)).c_str()), "remove", name);

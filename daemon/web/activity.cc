@@ -68,7 +68,8 @@ std::vector<SandboxActivity> ActivityBySandbox(const AuditIndex& index) {
 
 Charts ChartActivity(const AuditIndex& index, const std::optional<std::string>& sandbox,
                      int64_t since, int64_t now) {
-  const std::optional<uint32_t> number = sandbox ? index.sandboxes().Find(*sandbox) : std::nullopt;
+  constexpr uint32_t kUnknown = std::numeric_limits<uint32_t>::max();
+  const uint32_t number = sandbox ? index.sandboxes().Find(*sandbox).value_or(kUnknown) : kUnknown;
   const auto is_wanted = [&](const auto& row) {
     return (!sandbox || number == row.sandbox) && row.second >= since;
   };

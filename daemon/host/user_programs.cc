@@ -1,4 +1,4 @@
-#include "daemon/http/outside.h"
+#include "daemon/host/user_programs.h"
 
 #include <fcntl.h>
 #include <poll.h>
