@@ -206,7 +206,7 @@ def many_sandboxes(bench: Bench, box: Box) -> Iterator[Row]:
     yield compare(f"A launch beside {SANDBOXES} sandboxes, against none", beside, without, 1.5)
     # Probing them all at once would time the probes.
     ids = {each["pid"]: each["id"] for each in box.status()["sandboxes"]}
-    by_id = sorted(sandboxes, key=lambda sandbox: ids[sandbox.pid])
+    by_id = sorted(sandboxes, key=lambda sandbox: str(ids[sandbox.pid]))
     sample = [*by_id[:: max(1, SANDBOXES // 5)], by_id[-1]][-5:]
     yield time_recovery(box, list(set(sample)), f"SIGKILL, beside {SANDBOXES} sandboxes", kill_once)
     probe(sandboxes)

@@ -23,6 +23,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr size_t kPrefixBytes = 5;  // A compression flag and a big-endian length.
 constexpr int32_t kWindowBytes = 1 << 30;
+constexpr std::string_view kCancelled = "1";  // By a daemon that is stopping.
 constexpr std::string_view kUnavailable = "14";
 constexpr std::string_view kUnimplemented = "12";
 
@@ -178,7 +179,9 @@ void CallOnce(int socket, const std::string& token, std::string_view method,
     if (!exchange.unsent.empty() && exchange.status.empty()) Flush(session.get(), socket, deadline);
   }
 
-  if (exchange.status.empty() || exchange.status == kUnavailable) throw HungUp();
+  if (exchange.status.empty() || exchange.status == kUnavailable || exchange.status == kCancelled) {
+    throw HungUp();
+  }
   if (exchange.status == kUnimplemented) {
     throw UserError(
         "the running daemon is older than this program; run `agentjailctl daemon restart`");

@@ -118,10 +118,8 @@ PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path,
   if (auto named = RuleByName(spec, verdict.rule, target)) verdict.rule = std::move(*named);
   // Landlock alone neither hides a link, nor lists a directory without all beneath it.
   const bool landlock_only = spec.tier == Tier::kLandlock;
-  if (const PathRule* hiding = HidingRule(spec.files, target);
-      hiding != nullptr && !landlock_only) {
-    verdict.rule = *hiding;
-  }
+  const PathRule* hiding = landlock_only ? nullptr : HidingRule(spec.files, target);
+  if (hiding != nullptr) verdict.rule = *hiding;
   if (verdict.rule.path.size() <= 1 &&
       (Contains("/dev", target.path) || Contains("/proc", target.path))) {
     verdict.rule = {.path = target.path,
@@ -141,7 +139,7 @@ PathVerdict JudgePath(const Spec& spec, const Host& host, std::string_view path,
     return verdict;
   }
   if (verdict.allowed) return verdict;
-  if (rule.path_class == PathClass::kOutside && wanted == Access::kRead &&
+  if (rule.path_class == PathClass::kOutside && wanted == Access::kRead && hiding == nullptr &&
       (!landlock_only || rule.path == "/") && spec.files.ShowsBeneath(target.path)) {
     verdict.allowed = true;
     verdict.reason = "it lies on the way to a readable path, so its names can be listed";

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Sourced from the repository's root.
 
+# So that ccache serves every checkout.
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+
 # configure DIRECTORY [MESON OPTION...]
 configure() {
   local directory=$1
@@ -31,5 +34,5 @@ build() {
 configure_sanitized() {
   CXX="$(command -v ccache) clang++" CXX_LD=lld configure "$1" -Dtests=true "-Db_sanitize=$2" \
     -Db_lundef=false -Dbuildtype=plain -Doptimization=0 -Dwarning_level=0 \
-    '-Dcpp_args=-fno-sanitize-recover=all -gline-tables-only' "${@:3}"
+    "-Dcpp_args=-fno-sanitize-recover=all -gline-tables-only -ffile-prefix-map=${PWD@Q}=." "${@:3}"
 }

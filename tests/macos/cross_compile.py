@@ -4,6 +4,7 @@ each program would find its symbols. Nothing is linked, since Debian's libraries
 Usage: tests/macos/compile [WORD...]    With words, only the objects whose path holds one.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -54,6 +55,10 @@ def configure(zig: Path) -> None:
         os.environ.pop(name, None)
     os.environ["PATH"] = f"{HERE}:{os.environ['PATH']}"
     os.environ["ZIG"] = str(zig)
+    # So that ccache serves every checkout, until zig or its wrapper changes.
+    os.environ["CCACHE_BASEDIR"] = str(ROOT)
+    compiler = output(zig, "version") + (HERE / "cxx").read_text()
+    os.environ["CCACHE_COMPILERCHECK"] = f"string:{hashlib.sha256(compiler.encode()).hexdigest()}"
     os.environ["ZIG_GLOBAL_CACHE_DIR"] = os.environ["ZIG_LOCAL_CACHE_DIR"] = str(BUILD / "zig")
     os.environ["PORTABLE_HEADERS"] = os.environ["BOOST_INCLUDEDIR"] = str(BUILD / "include")
     os.environ["BOOST_LIBRARYDIR"] = str(BUILD / "include")  # Only its headers are used.
@@ -122,7 +127,7 @@ def main(words: list[str]) -> int:
     broken = set(re.findall(r"^FAILED: (?:\[code=\d+\] )?(\S+)", log.stdout, re.MULTILINE))
     verdicts = {name: name not in broken and (BUILD / name).exists() for name in objects}
     if log.returncode != 0:
-        print(re.sub(r"^(\[\d+/\d+\]|\S*cxx ).*\n", "", log.stdout, flags=re.MULTILINE))
+        print(re.sub(r"^(\[\d+/\d+\]|.*\bcxx ).*\n", "", log.stdout, flags=re.MULTILINE))
         verdicts["ninja"] = False
     elif not words:
         system = system_symbols(Path(zig))

@@ -152,7 +152,8 @@ FLOODS: dict[str, Callable[[], Iterator[object]]] = {
 
 
 def main(name: str, threads: int = 64) -> None:
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     rounds = [0] * threads
 
     def keep_flooding(index: int) -> None:

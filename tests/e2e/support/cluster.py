@@ -111,8 +111,9 @@ class Cluster:
         return box
 
     def start_pod(self, name: str, command: list[str]) -> str:
-        """Runs a command of the image outside the sessions' namespace. Returns the pod's address."""
+        """Runs a command of the image outside the sessions' namespace. Returns its address."""
         elsewhere = "--namespace=default"
         self.kubectl("run", name, elsewhere, f"--image={IMAGE}", "--command", "--", *command)
         self.kubectl("wait", elsewhere, "--for=condition=Ready", f"pod/{name}")
-        return str(wait_until(lambda: self.get(elsewhere, f"pod/{name}")["status"].get("podIP")))
+        pod = ["get", elsewhere, f"pod/{name}", "--output=jsonpath={.status.podIP}"]
+        return wait_until(lambda: self.kubectl(*pod))

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <spdlog/spdlog.h>
 
 #include <chrono>
 #include <filesystem>
@@ -13,6 +14,8 @@ namespace agentjail {
 
 // Runs `work` on `count` threads at once, and waits for them all.
 inline void OnThreads(int count, const std::function<void(int index)>& work) {
+  // ThreadSanitizer cannot see spdlog, a library built without it, guard its own first use.
+  spdlog::set_level(spdlog::level::warn);
   std::vector<std::thread> threads;
   threads.reserve(count);
   for (int i = 0; i < count; ++i) threads.emplace_back(work, i);
