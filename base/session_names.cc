@@ -65,7 +65,7 @@ std::string SessionNameProblem(std::string_view name) {
   }
   return "'" + std::string(name.substr(0, 2 * kMaxSessionName)) +
          "' is not a valid session name; use up to " + std::to_string(kMaxSessionName) +
-         " letters and digits, with -, _ or . between them";
+         " letters and digits, with -, _ or a single . between them";
 }
 
 std::string NewSessionName() { return "task-" + ToHex(RandomBytes(3)); }

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <map>
 #include <thread>
 
@@ -83,7 +85,7 @@ void PrintRowForPeople(const v1::AuditRow& row, bool verbose) {
   const std::string details = DetailsText(row, verbose);
   const bool with_rule =
       !row.rule().empty() && (verbose || row.verdict() != "allow" || row.kind() == "policy" ||
-                              details.find(" monitor=") != details.npos);
+                              row.kind() == "file" || details.find(" monitor=") != details.npos);
   PrintRaw(Cell(std::to_string(row.id()), 5) + " " + LocalTime(row.time()) + "  " +
            Cell(row.session().empty() ? "-" : row.session(), 12) + "  " + Cell(row.kind(), 8) +
            "  " + Cell(row.verdict(), 5) + "  ");
@@ -109,6 +111,9 @@ class AuditSummary {
       if (session.contains(name)) session[name] = session[name].get<int64_t>() + more;
     };
     if (row.kind() == "launch") session["command"] = row.subject();
+    // It repeats, for the model, a refusal that the relay recorded.
+    if (row.kind() == "hook" && row.verdict() == "deny" && DetailsOf(row).contains("explained"))
+      return;
     if (row.kind() == "hook" || row.kind() == "net" || row.kind() == "provider")
       count(row.kind(), 1);
     if (row.verdict() == "ask" || row.verdict() == "deny") count(row.verdict(), 1);
@@ -213,7 +218,27 @@ void PrintAudit(const Options& options, const AuditOptions& audit, v1::AuditQuer
   if (audit.summary) summary.Print(options.json);
 }
 
+// A new log verifies, which says nothing of the one that it replaced.
+void NoteSetAsideLog(ControlClient& client, v1::AuditVerification& result) {
+  v1::AuditQuery first;
+  first.set_id(1);
+  const v1::AuditPage page = client.ReadAudit(first);
+  if (page.rows().empty() || page.rows(0).rule() != "audit/set-aside") return;
+  const std::string& old_log = page.rows(0).subject();
+  if (access(old_log.c_str(), F_OK) != 0) return;
+  result.set_bad_row(1);
+  result.set_problem("it replaces a corrupt one; once you have looked at " + ShortPath(old_log) +
+                     ", move that away");
+}
+
 }  // namespace
+
+void WarnOfUnknownSession(ControlClient& client, const std::string& session) {
+  if (session.empty()) return;
+  if (!client.ReadAudit(MakeQuery({.session = session, .latest = 1})).rows().empty()) return;
+  Warn("no row is of a sandbox or session named " + session +
+       "; see: agentjailctl audit --summary");
+}
 
 int ShowAudit(const Options& options, const AuditOptions& audit) {
   v1::AuditQuery query = MakeQuery(audit);
@@ -223,6 +248,7 @@ int ShowAudit(const Options& options, const AuditOptions& audit) {
     query.clear_session();  // All in that log is the session's.
     WithRemoteAudit(options, audit.session, print);
   } else {
+    if (!audit.follow) WarnOfUnknownSession(client, audit.session);
     print([&](const v1::AuditQuery& next) { return NextPage(client, next); });
   }
   return 0;
@@ -241,7 +267,9 @@ int ShowAuditRow(const Options& options, int64_t id) {
 }
 
 int VerifyAudit(const Options& options) {
-  const v1::AuditVerification result = ControlClient().VerifyAudit();
+  ControlClient client;
+  v1::AuditVerification result = client.VerifyAudit();
+  if (result.problem().empty()) NoteSetAsideLog(client, result);
   const bool whole = result.problem().empty();
   if (options.json) {
     PrintJson({{"ok", whole},

@@ -214,6 +214,9 @@ class CommandLine : public CommandTree {
       CLI::App& command = EditCommand(allow, name, help, v1::PolicyEdit::ADD, key);
       command.add_flag("--remove", remove_, "Take the grant back");
       TakeWords(command, what);
+      command.get_option(what)->check([](const std::string& word) {
+        return word.empty() ? "it is empty; if you gave a variable, set it first" : "";
+      });
       if (std::string_view(what) != "PATH") command.get_option(what)->delimiter(',');
     };
     add("read", "Reading a path", "file.read_only", "PATH");

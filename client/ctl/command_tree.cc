@@ -104,7 +104,8 @@ int CommandTree::Run(std::vector<std::string> arguments) {
   const auto is_first = [&](CLI::App* command) { return command->check_name(arguments[0]); };
   if (!arguments[0].starts_with('-') && root_.get_subcommands(is_first).empty()) {
     return Usage("there is no command " + arguments[0] +
-                 " (to run a program in the sandbox: agentjail run -- " + arguments[0] + ")");
+                 " (to launch: agentjail claude, codex, copilot or gemini, or agentjail run -- " +
+                 arguments[0] + ")");
   }
   std::ranges::reverse(arguments);
   try {

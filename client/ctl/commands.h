@@ -38,6 +38,7 @@ struct AuditOptions {
   bool summary = false;
   bool cloud = false;
 };
+void WarnOfUnknownSession(ControlClient& client, const std::string& session);
 int ShowAudit(const Options& options, const AuditOptions& audit);
 int ShowAuditRow(const Options& options, int64_t id);
 int VerifyAudit(const Options& options);

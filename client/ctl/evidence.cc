@@ -66,7 +66,9 @@ Json ReplayJson(const v1::Replay& replay) {
 
 // The text is a shell script: every line but a grant is a comment.
 int SuggestGrants(const Options& options, const AuditOptions& audit) {
-  const v1::Suggestions suggestions = ControlClient().Suggest(EvidenceFor(options.scope, audit));
+  ControlClient client;
+  WarnOfUnknownSession(client, audit.session);
+  const v1::Suggestions suggestions = client.Suggest(EvidenceFor(options.scope, audit));
   if (options.json) {
     PrintJson(SuggestionsJson(suggestions));
     return 0;
@@ -91,7 +93,9 @@ int SuggestGrants(const Options& options, const AuditOptions& audit) {
 int ReplayPolicy(const Options& options, const AuditOptions& audit, const std::string& draft) {
   Scope scope = options.scope;
   scope.policy_file = draft;
-  const v1::Replay replay = ControlClient().Replay(EvidenceFor(scope, audit));
+  ControlClient client;
+  WarnOfUnknownSession(client, audit.session);
+  const v1::Replay replay = client.Replay(EvidenceFor(scope, audit));
   if (options.json) {
     PrintJson(ReplayJson(replay));
     return 0;

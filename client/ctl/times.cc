@@ -35,6 +35,10 @@ std::optional<int64_t> ParseDate(const std::string& text, const char* format) {
   std::tm parts = {.tm_isdst = -1};
   const char* end = strptime(text.c_str(), format, &parts);
   if (end == nullptr) return std::nullopt;
+  const std::chrono::year_month_day date(std::chrono::year(parts.tm_year + 1900),
+                                         std::chrono::month(parts.tm_mon + 1),
+                                         std::chrono::day(parts.tm_mday));
+  if (!date.ok()) return std::nullopt;
   std::string rest = end;
   int64_t fraction = 0;
   if (rest.starts_with('.')) {

@@ -102,7 +102,9 @@ DaemonConnection ConnectToControl() {
 DaemonConnection ConnectToAgentSocket(const std::string& path) {
   const auto connect = [path] { return ConnectUnix(path, SOCK_STREAM); };
   DaemonConnection connection{.socket = connect(), .reconnect = connect};
-  if (!connection.socket) throw DaemonUnreachable("no agentjail daemon listens on " + path);
+  if (!connection.socket)
+    throw DaemonUnreachable("no agentjail daemon listens on " + path +
+                            "; if the daemon was stopped, this sandbox must be launched again");
   return connection;
 }
 

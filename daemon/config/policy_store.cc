@@ -60,7 +60,7 @@ class PolicyStore::Cache {
     if (cached && cached->error.empty() && cached->inputs.Unchanged()) return cached;
     const LoadedPolicy before = cached ? *cached : LoadedPolicy();
     auto loaded = std::make_shared<const LoadedPolicy>(Read(request, before));
-    AuditChanges(before, *loaded);
+    AuditChanges(request, before, *loaded);
     Keep(request, loaded);
     return loaded;
   }
@@ -130,9 +130,13 @@ class PolicyStore::Cache {
   }
 
   // Many requests share a file, and each change of it gets one row.
-  void AuditChanges(const LoadedPolicy& before, const LoadedPolicy& after) {
+  void AuditChanges(const PolicyRequest& request, const LoadedPolicy& before,
+                    const LoadedPolicy& after) {
     const auto record = [&](const char* rule, const std::string& subject, const std::string& hash) {
       AuditEvent event{.kind = "policy", .verdict = "allow", .rule = rule, .subject = subject};
+      if (request.user_file_was_named && subject == request.user_file) {
+        event.reason = "it holds only for the command that named it";
+      }
       if (!hash.empty()) event.details["sha256"] = hash;
       audit_.RecordSoon(std::move(event));
     };
@@ -141,7 +145,9 @@ class PolicyStore::Cache {
                          .verdict = "deny",
                          .rule = "policy/invalid",
                          .subject = after.error,
-                         .reason = "running sandboxes keep the last good policy"});
+                         .reason = request.user_file_was_named && !before.policy
+                                       ? "the command that named this file did nothing"
+                                       : "running sandboxes keep the last good policy"});
     }
     if (after.error != before.error) last_error_ = after.error;
     for (const auto& file : before.files) {

@@ -44,8 +44,7 @@ class SourceReader {
   void ReadUser(const PolicyRequest& request) {
     if (!request.user_file_was_named) RefuseMisnamed(request.user_file, request.user_file);
     if (!ReadLayer(request.user_file, Layer::kUser) && request.user_file_was_named) {
-      throw UserError(request.user_file +
-                      ": no such policy file; correct the path, or drop --policy");
+      throw UserError(request.user_file + ": no such policy file; correct the path");
     }
   }
 

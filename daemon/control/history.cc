@@ -10,6 +10,7 @@
 #include "daemon/audit/audit_log.h"
 #include "daemon/network/registry.h"
 #include "daemon/sandbox/sandboxes.h"
+#include "daemon/sessions/sessions.h"
 #include "policy/network/host_pattern.h"
 
 namespace agentjail {
@@ -140,7 +141,7 @@ std::string KeyOf(const PastAction& action) {
 History ReadHistory(Daemon& daemon, const v1::EvidenceQuery& query, bool refusals_only) {
   v1::AuditQuery rows;
   rows.set_since(query.since());
-  rows.set_session(query.session());
+  rows.set_session(daemon.sessions.AuditPrefix(query.session()));
   for (const char* kind : {"hook", "net", "file"}) rows.add_kinds(kind);
 
   History history;

@@ -193,7 +193,7 @@ class Keeper {
     while (std::optional<Parcel> parcel = ReceiveParcel(link.get())) {
       const std::string& packet = parcel->data;
       std::vector<UniqueFd>& descriptors = parcel->descriptors;
-      if (packet.starts_with(kKeepPacket)) kept_[packet.substr(1)] = std::move(descriptors);
+      if (packet.starts_with(kKeepPacket)) kept_[packet.substr(1)].swap(descriptors);
       if (packet.starts_with(kDropPacket)) kept_.erase(packet.substr(1));
       if (packet == kReadyPacket) {
         life.served = ever_served_ = true;

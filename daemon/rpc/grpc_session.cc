@@ -200,7 +200,7 @@ void GrpcSession::EndRequest(int32_t id) {
   if (std::ranges::count(whole_, id) == 0) whole_.push_back(id);
 }
 
-void GrpcSession::Respond(int32_t id, GrpcAnswer answer) {
+void GrpcSession::Respond(int32_t id, const GrpcAnswer& answer) {
   Stream& stream = streams_.at(id);
   stream.answered = true;
   Release(stream);

@@ -71,7 +71,7 @@ class GrpcSession {
   Stream* Unanswered(int32_t id);
   void AddData(int32_t id, std::string_view data);
   void EndRequest(int32_t id);
-  void Respond(int32_t id, GrpcAnswer answer);
+  void Respond(int32_t id, const GrpcAnswer& answer);
   void Release(Stream& stream);
 
   std::atomic<size_t>& held_bytes_;

@@ -1,5 +1,5 @@
 # Each key that ends in .yaml is a managed layer of every session, from its next start.
-# Check a draft with: agentjailctl policy check --managed FILE
+# Check one layer's text with: agentjailctl policy check --managed FILE
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -10,7 +10,7 @@
 namespace agentjail {
 namespace {
 
-constexpr char kIsSecret[] = "it is, or holds, a secret";
+constexpr char kIsSecret[] = "it is, or holds, a place for secrets";
 constexpr char kIsTrigger[] = "it is, or holds, something that runs later, outside the sandbox";
 constexpr char kIsSystem[] = "it is part of the system";
 

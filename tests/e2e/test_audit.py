@@ -93,6 +93,16 @@ def test_a_corrupt_log_is_set_aside_and_work_goes_on(box):
     assert aside.read_text() == "not a database " * 500
     assert aside.name in box.ctl("status").ok()
     assert subjects(box, "audit", "--kind", "hook") == ["ls"]
+    verdict = box.ctl("audit", "verify")
+    assert verdict.status == 1 and aside.name in verdict.out
+    aside.unlink()
+    box.ctl("audit", "verify").ok()
+
+
+def test_a_filter_that_can_match_nothing_is_pointed_out(box):
+    assert "named nosuch" in box.ctl("audit", "--session", "nosuch").err
+    assert box.ctl("audit", "--since", "2026-02-31").status == 2
+    box.ctl("audit", "--since", "2024-02-29").ok()
 
 
 def test_on_a_full_disk_nothing_happens_unrecorded(box, needs_root):

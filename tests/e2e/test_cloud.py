@@ -207,6 +207,10 @@ def test_files_variables_and_streams_survive_a_stop(cluster, user, make_box):
         remote(box, "apply", "A_b").ok()
         assert box.sh("git log --format=%s side; readlink link").ok() == "moved\nfirst\nsub\n"
     assert snapshot(stranger.cwd) == snapshot(user.cwd)
+    stranger.sh("git clone -q . ../clone; git -C ../clone reset -q --hard HEAD~").ok()
+    stranger.cwd = stranger.path("~/clone")
+    assert "applied to ~/clone" in remote(stranger, "apply", "A_b").ok()
+    assert stranger.sh("git log --format=%s").ok() == "moved\nfirst\n"
 
 
 def test_work_goes_on_when_the_terminal_disconnects(cluster, user):

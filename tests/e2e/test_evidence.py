@@ -57,6 +57,15 @@ def test_running_the_suggestions_lifts_the_refusals_and_opens_no_secret(box, hos
     assert json.loads(box.ctl("policy", "suggest", "--json").ok())["grants"] == []
 
 
+def test_evidence_can_be_of_one_session(box, hosts):
+    for name in ("one", "two"):
+        box.shield(f"getent hosts {name}.example.test", flags=[f"--session={name}"])
+    wait_until(lambda: len({row["subject"] for row in box.audit(kind="net")}) == 2)
+    suggested = box.ctl("policy", "suggest", "--session", "one").ok()
+    assert "one.example.test" in suggested and "two" not in suggested
+    assert "named three" in box.ctl("policy", "suggest", "--session", "three").err
+
+
 def test_monitor_mode_is_evidence_too(box, hosts):
     hosts.http()
     box.policy("enforcement: monitor\n")

@@ -30,7 +30,8 @@ constexpr KnownFailure kKnownFailures[] = {
      "show this to its administrator"},
     {"(Forbidden)|is forbidden", "you may not use remote sessions in this namespace",
      "an administrator must apply agentjail's manifests and bind you to the Role agentjail-user "
-     "(kubectl create rolebinding NAME --role agentjail-user --user YOU); cloud.namespace chooses "
+     "(kubectl -n NAMESPACE create rolebinding NAME --role agentjail-user --user YOU); "
+     "cloud.namespace chooses "
      "another namespace"},
     {"Unauthorized|must be logged in|provide credentials|getting credentials|expired certificate",
      "the cluster does not accept your login, which may have expired",

@@ -124,8 +124,10 @@ void LocalFiles::Fetch(const Cluster& cluster, bool with_ignored) const {
 }
 
 std::optional<std::string> LocalFiles::FindProject(const std::string& current) const {
+  const bool matches = Matches(record_, current);
+  if (matches && !record_.commits.empty()) return current;  // Without git, a match is a guess.
   if (auto origin = OriginOf(record_); origin && fs::is_directory(*origin)) return origin;
-  return Matches(record_, current) ? std::optional(current) : std::nullopt;
+  return matches ? std::optional(current) : std::nullopt;
 }
 
 void LocalFiles::Seed(const std::string& directory) const {

@@ -32,8 +32,8 @@ class LocalFiles {
   // The session's pod must be running.
   void Fetch(const Cluster& cluster, bool with_ignored) const;
 
-  // Where changes go: the project that it was made from, or else `current` if that Matches. Nothing
-  // if neither is here.
+  // Where changes go: `current` if it is a clone, or else the project that it was made from.
+  // Nothing if neither is here.
   std::optional<std::string> FindProject(const std::string& current) const;
 
   // Fills an empty directory with the project as it was uploaded.

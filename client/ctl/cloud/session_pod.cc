@@ -49,8 +49,9 @@ std::string WhyItWaits(const Json& pod) {
 }
 
 void AwaitRunning(const Situation& situation, RemoteSession& session) {
-  using namespace std::chrono;
-  const auto end = steady_clock::now() + duration<double>(situation.plan.start_minutes() * 60);
+  using std::chrono::steady_clock;
+  const auto end =
+      steady_clock::now() + std::chrono::duration<double>(situation.plan.start_minutes() * 60);
   std::unique_ptr<Process> watch;
   for (std::string events; !IsRunning(session.pod, session.record.image);) {
     if (const size_t line_end = events.find('\n'); line_end != events.npos) {
@@ -61,7 +62,8 @@ void AwaitRunning(const Situation& situation, RemoteSession& session) {
       continue;
     }
     if (!watch) watch = situation.cluster.WatchPod(session.object());
-    const auto left = duration_cast<milliseconds>(end - steady_clock::now());
+    const auto left =
+        std::chrono::duration_cast<std::chrono::milliseconds>(end - steady_clock::now());
     if (left.count() <= 0 || !watch->AwaitOutput(static_cast<int>(left.count()))) {
       throw UserError("the pod did not start within cloud.start_minutes (" +
                       WhyItWaits(session.pod) + "); raise that, or check cloud.storage_class, " +

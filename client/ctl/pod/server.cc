@@ -176,9 +176,8 @@ class Server {
     // With no command to attach to, a pod that another caller is only reading from stays.
     if (!running && !request.has_start()) ending_ |= connections_.size() == 1;
     v1::PodFrame answer;
-    if (request.has_release() && connections_.size() > 1) {
-      answer.set_in_use(true);
-    } else if (ending_) {
+    const bool needed_by_others = request.has_release() && connections_.size() > 1;
+    if (ending_ && !needed_by_others) {
       answer.set_ending(true);
     } else if (request.has_start() && !running) {
       return Start(connection, request.start());

@@ -76,7 +76,9 @@ class LocalBackend : public SessionBackend {
     }
     if (options_.json) return 0;
     if (list.sessions().empty()) {
-      PrintLine("no local sessions; start one with: agentjail claude --session NAME");
+      PrintLine(
+          "no local sessions; start one with: agentjail claude --session NAME. --cloud lists "
+          "remote ones");
       return 0;
     }
     PrintTable(table);
@@ -155,8 +157,8 @@ class LocalBackend : public SessionBackend {
     for (const v1::Session& session : list.sessions()) {
       const double seconds = static_cast<double>(session.running_time()) / 1e6;
       const auto bytes = static_cast<double>(session.stored_bytes());
-      const double age =
-          static_cast<double>(std::time(nullptr) + 1 - session.created() / 1'000'000);
+      const double age = static_cast<double>(std::time(nullptr) + 1) -
+                         static_cast<double>(session.created()) / 1e6;
       const double months = bytes / kBytesInGib * age / kSecondsInMonth;
       table.push_back({session.name(), session.state(), Decimal(seconds, 1),
                        Decimal(bytes / (1 << 20), 1), Decimal(months, 6)});

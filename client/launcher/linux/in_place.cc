@@ -52,17 +52,18 @@ void AllowAroundSecrets(Ruleset& ruleset, const PathTable& table, const std::str
 }
 
 void RestrictCommand(const v1::Confinement& confinement) {
-  using namespace landlock;
-  Ruleset ruleset(
-      {kAllRights, confinement.supervision().host_network() ? 0 : kConnectTcp,
-       kScopeSignals | (confinement.any_abstract_socket() ? 0 : kScopeAbstractSockets)});
+  Ruleset ruleset({landlock::kAllRights,
+                   confinement.supervision().host_network() ? 0 : landlock::kConnectTcp,
+                   landlock::kScopeSignals |
+                       (confinement.any_abstract_socket() ? 0 : landlock::kScopeAbstractSockets)});
   const PathTable table(confinement);
   for (const auto& [path, rule] : table.all()) {
-    const uint64_t reading = (rule.read ? kReadRights : 0) | (rule.connect ? kResolveUnix : 0);
+    const uint64_t reading =
+        (rule.read ? landlock::kReadRights : 0) | (rule.connect ? landlock::kResolveUnix : 0);
     if (rule.read && rule.hides_beneath) AllowAroundSecrets(ruleset, table, path, reading);
     // A socket under a protected name runs nothing, so bind(2) needs no supervisor.
-    const uint64_t writing = rule.LandlockWrites() ? kWriteRights & ~kReadRights
-                             : rule.write          ? kMakeSocket
+    const uint64_t writing = rule.LandlockWrites() ? landlock::kWriteRights & ~landlock::kReadRights
+                             : rule.write          ? landlock::kMakeSocket
                                                    : 0;
     const uint64_t rights = (rule.hides_beneath ? 0 : reading) | writing;
     if (rights != 0) AllowPath(ruleset, path, rights);
@@ -73,13 +74,14 @@ void RestrictCommand(const v1::Confinement& confinement) {
 
 // Whatever it is tricked into, the supervisor cannot write outside the writable roots.
 void RestrictSupervisor(const v1::Confinement& confinement) {
-  using namespace landlock;
   if (LandlockAbi() < kLandlockRenameAbi) return;  // Then it could rename nothing either.
-  Ruleset ruleset({.files = (kWriteRights | kMakeDevices) & ~kReadRights});
+  Ruleset ruleset(
+      {.files = (landlock::kWriteRights | landlock::kMakeDevices) & ~landlock::kReadRights});
   for (const v1::LandlockGrant& grant : confinement.grants()) {
-    if (grant.write()) AllowPath(ruleset, grant.path(), kWriteRights);
+    if (grant.write()) AllowPath(ruleset, grant.path(), landlock::kWriteRights);
   }
-  for (const char* path : {"/dev/pts", "/proc"}) AllowPath(ruleset, path, kWriteFile | kTruncate);
+  for (const char* path : {"/dev/pts", "/proc"})
+    AllowPath(ruleset, path, landlock::kWriteFile | landlock::kTruncate);
   ruleset.AllowStandardStreams();
   ruleset.Enforce();
 }

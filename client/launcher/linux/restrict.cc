@@ -35,16 +35,17 @@ void DropCapabilities() {
 }
 
 void RestrictPaths(const v1::Confinement& confinement) {
-  using namespace landlock;
   Ruleset ruleset(
-      {.files = kAllRights,
-       .scopes = kScopeSignals | (confinement.any_abstract_socket() ? 0 : kScopeAbstractSockets)});
+      {.files = landlock::kAllRights,
+       .scopes = landlock::kScopeSignals |
+                 (confinement.any_abstract_socket() ? 0 : landlock::kScopeAbstractSockets)});
   for (const v1::LandlockGrant& grant : confinement.grants()) {
     const UniqueFd path(open(grant.path().c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
     if (!path) continue;  // A missing grant only narrows.
     ruleset.Allow(path.get(),
-                  (grant.read() ? kReadRights : 0) | (grant.write() ? kWriteRights : 0) |
-                      (grant.connect() ? kResolveUnix : 0),
+                  (grant.read() ? landlock::kReadRights : 0) |
+                      (grant.write() ? landlock::kWriteRights : 0) |
+                      (grant.connect() ? landlock::kResolveUnix : 0),
                   grant.path());
   }
   ruleset.AllowStandardStreams();

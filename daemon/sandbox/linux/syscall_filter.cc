@@ -73,7 +73,7 @@ struct FilterKind {
   bool supervise_signals = false;
   bool supervise_reads = false;
 
-  auto operator<=>(const FilterKind&) const = default;
+  auto operator<=>(const FilterKind&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 class Filter {

@@ -232,7 +232,7 @@ void SocketCalls::Connect(const Call& call, const Rights& rights) {
   }
   if (family != kind.domain) Refuse(EAFNOSUPPORT);
   if (family == AF_UNIX) return ConnectUnix(call, rights, kind, std::move(address));
-  ConnectIp(call, rights, kind, std::move(address));
+  ConnectIp(call, rights, kind, address);
 }
 
 void SocketCalls::ConnectUnix(const Call& call, const Rights& rights, const Kind& kind,
@@ -285,7 +285,7 @@ void SocketCalls::ConnectUnix(const Call& call, const Rights& rights, const Kind
 }
 
 void SocketCalls::ConnectIp(const Call& call, const Rights& rights, const Kind& kind,
-                            std::string address) {
+                            const std::string& address) {
   if (kind.type != SOCK_STREAM) Refuse(ENETUNREACH);
   const in6_addr loopback_v4 = MappedAddress(htonl(INADDR_LOOPBACK));
   const uint16_t port = ntohs(FromBytes<sockaddr_in>(address).sin_port);

@@ -38,7 +38,8 @@ class SocketCalls {
   void NoteListener(const Call& call, const Rights& rights);
   void Connect(const Call& call, const Rights& rights);
   void ConnectUnix(const Call& call, const Rights& rights, const Kind& kind, std::string address);
-  void ConnectIp(const Call& call, const Rights& rights, const Kind& kind, std::string address);
+  void ConnectIp(const Call& call, const Rights& rights, const Kind& kind,
+                 const std::string& address);
   void ConnectToDoor(const Call& call, int socket, const Kind& kind, const in6_addr& address,
                      uint16_t port) const;
   UniqueFd NewSocket(const Kind& kind, const Rights& rights, int flags) const;
