@@ -42,8 +42,9 @@ def bare_pod() -> str:
     )
 
 
-def until_first_line(box: Box, argv: list[object]) -> float:
-    time.sleep(3)  # The node is still removing the last pod.
+def until_first_line(box: Box, argv: list[object], phase: float) -> float:
+    # The node looks at its pods once a second, so the rounds start at even steps of that second.
+    time.sleep(2 + phase)
     started = time.monotonic()
     process = box.spawn(argv)
     assert process.stdout and process.stdout.readline() == "up\n", process.communicate()
@@ -63,9 +64,10 @@ def measure(bench: Bench) -> Iterator[Row]:
     manifest = box.write("~/bare.json", bare_pod())
     box.run(["agentjail", "run", "--cloud", "--session=bench", "--", "echo", "up"]).ok()
     ours, theirs = [], []
-    for _ in range(ROUNDS):
-        ours.append(until_first_line(box, ["agentjailctl", "session", "resume", "bench"]))
-        theirs.append(until_first_line(box, ["sh", "-ec", BARE_POD, "sh", manifest]))
+    resume: list[object] = ["agentjailctl", "session", "resume", "--cloud", "bench"]
+    for step in range(ROUNDS):
+        ours.append(until_first_line(box, resume, step / ROUNDS))
+        theirs.append(until_first_line(box, ["sh", "-ec", BARE_POD, "sh", manifest], step / ROUNDS))
         cluster.kubectl("delete", "pod", "bare")
     what = "Resume a remote session, against the start of a bare pod"
     yield compare(what, Timing(ours), Timing(theirs), at_most=1.5)

@@ -11,6 +11,7 @@ namespace agentjail {
 // the loader read: they are most of an idle process.
 void StartSmall();
 
+// For a process that has gone idle. It lets go of the libraries' pages again, too.
 void ReturnFreeMemory();
 
 // The file that this process was started from, even once it is replaced; none if the system cannot

@@ -39,6 +39,19 @@ v1::PodFrame StatusFrame(int status) {
   return frame;
 }
 
+// The node takes a moment to report that the pod runs, and a resumed session's daemon can use it.
+void StartDaemonEarly() {
+  if (access(LogPath().c_str(), F_OK) == -1) {
+    return;
+  }
+  try {
+    v1::StatusReply status;
+    CallDaemon(ConnectToControl(), "/agentjail.v1.Control/Status", v1::Context(), status,
+               kUntilKill);
+  } catch (const std::exception&) {  // The launch tries again, and has someone to tell.
+  }
+}
+
 // The daemon saves the agent's settings and login when a sandbox has ended.
 void AwaitDaemon() {
   try {
@@ -85,6 +98,7 @@ class Server {
   }
 
   void Run() {
+    StartDaemonEarly();
     while (!IsDone()) {
       Step();
       if (!connections_.empty()) last_caller_ = Clock::now();

@@ -44,6 +44,7 @@ void ReturnFreeMemory() {
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
+  dl_iterate_phdr(ForgetCleanPages, nullptr);
 }
 
 UniqueFd OpenOwnProgram() { return UniqueFd(open("/proc/self/exe", O_PATH | O_CLOEXEC)); }
