@@ -85,6 +85,13 @@ def inputs_of(target: str) -> Iterator[str]:
             yield name
 
 
+def named_libraries(program: str) -> set[str]:
+    """Those that its link command gives as -lNAME, less Linux's own."""
+    command = output("ninja", "-C", BUILD, "-t", "commands", "-s", program)
+    names = set(re.findall(r"(?<= -l)\S+", command)) - {"atomic", "dl", "m", "pthread", "rt"}
+    return {output("g++", f"-print-file-name=lib{name}.so").strip() for name in names}
+
+
 def symbols(tool: str, option: str, files: Iterable[str | Path]) -> set[str]:
     paths = [BUILD / file for file in files]
     argv = [tool, "--extern-only", "--format=just-symbols", *option.split(), *map(str, paths)]
@@ -94,7 +101,7 @@ def symbols(tool: str, option: str, files: Iterable[str | Path]) -> set[str]:
 def system_symbols(zig: Path) -> set[str]:
     """What macOS's C library exports, from zig's list."""
     library = re.findall(r'lib_dir"?\s*[=:]\s*"([^"]+)"', output(zig, "env"))[0]
-    return set(re.findall(r"\b_\w+", Path(library, "libc/darwin/libSystem.tbd").read_text()))
+    return set(re.findall(r"\b_[\w$]+", Path(library, "libc/darwin/libSystem.tbd").read_text()))
 
 
 def missing_symbols(parts: list[str], system: set[str]) -> list[str]:
@@ -132,7 +139,9 @@ def main(words: list[str]) -> int:
     elif not words:
         system = system_symbols(Path(zig))
         for program in PROGRAMS:
-            missing = missing_symbols(sorted(set(inputs_of(program))), system)
+            missing = missing_symbols(
+                sorted({*inputs_of(program), *named_libraries(program)}), system
+            )
             for name in output("c++filt", "-_", *missing).splitlines() if missing else []:
                 print(f"{program} lacks {name}")
             verdicts[program] = not missing
