@@ -72,6 +72,8 @@ def test_a_log_that_is_damaged_while_in_use_is_set_aside(box, damage, crash):
     assert aside.name in box.ctl("status").ok()
     assert not live.hook_denies("echo after")
     assert box.audit()[0]["rule"] == "audit/set-aside" and hook_subjects(box)[-1] == "echo after"
+    assert aside.name in box.ctl("audit", "verify").out
+    aside.rename(box.home / aside.name)
     box.ctl("audit", "verify").ok()
 
 
