@@ -138,10 +138,10 @@ const GrpcCall* GrpcSession::NextCall() const {
   return broken_ || whole_.empty() ? nullptr : &streams_.at(whole_.front()).call;
 }
 
-void GrpcSession::Answer(GrpcAnswer answer) {
+void GrpcSession::Answer(const GrpcAnswer& answer) {
   const int32_t id = whole_.front();
   whole_.pop_front();
-  Respond(id, std::move(answer));
+  Respond(id, answer);
 }
 
 std::string GrpcSession::TakeOutput() {

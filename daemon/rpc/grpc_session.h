@@ -50,7 +50,7 @@ class GrpcSession {
 
   // The oldest whole request, or null. It stays valid until Answer.
   const GrpcCall* NextCall() const;
-  void Answer(GrpcAnswer answer);
+  void Answer(const GrpcAnswer& answer);
 
   std::string TakeOutput();
 
