@@ -36,7 +36,7 @@ void EnsureStateDirectory(const std::string& path);
 // The directory that holds the running program and its siblings.
 std::string ProgramDirectory();
 
-// Decided by the kernel, which the environment cannot fake.
+// On Linux the kernel alone decides. On macOS it also needs AGENTJAIL_INSIDE.
 bool InsideSandbox();
 
 // How this process reaches a path beneath kInsideDirectory.

@@ -1,5 +1,5 @@
 policy_dependencies = [base, messages, json, re2, yaml]
-policy_dependencies += [dependency('libcrypto'), dependency('tomlplusplus')]
+policy_dependencies += [base_crypto, dependency('tomlplusplus')]
 
 # One library a folder, so that a unity build compiles each folder as one file.
 policy_libraries = [static_library('policy', 'host.cc', dependencies: policy_dependencies)]

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <map>
 #include <thread>
 
@@ -181,14 +179,20 @@ v1::AuditPage NextPage(ControlClient& client, const v1::AuditQuery& query) {
   }
 }
 
+bool IsUnrecorded(ControlClient& client, const std::string& session) {
+  return !session.empty() &&
+         client.ReadAudit(MakeQuery({.session = session, .latest = 1})).rows().empty();
+}
+
 // A name that this machine knows nothing of may be a remote session's.
-bool IsRemote(const Options& options, const AuditOptions& audit, ControlClient& client) {
-  const std::string& name = audit.session;
-  if (audit.cloud && !SessionNameProblem(name).empty()) throw UserError(SessionNameProblem(name));
-  if (audit.cloud) return true;
-  if (!SessionNameProblem(name).empty() || MakeLocalBackend(options)->MayHave(name)) return false;
-  return client.ReadAudit(MakeQuery({.session = name, .latest = 1})).rows().empty() &&
+bool IsOnlyRemote(const Options& options, const std::string& name) {
+  return SessionNameProblem(name).empty() && !MakeLocalBackend(options)->MayHave(name) &&
          MakeCloudBackend(options)->MayHave(name);
+}
+
+void WarnOfUnrecorded(const std::string& session) {
+  Warn("no row is of a sandbox or session named " + session +
+       "; see: agentjailctl audit --summary");
 }
 
 void PrintAudit(const Options& options, const AuditOptions& audit, v1::AuditQuery query,
@@ -218,37 +222,24 @@ void PrintAudit(const Options& options, const AuditOptions& audit, v1::AuditQuer
   if (audit.summary) summary.Print(options.json);
 }
 
-// A new log verifies, which says nothing of the one that it replaced.
-void NoteSetAsideLog(ControlClient& client, v1::AuditVerification& result) {
-  v1::AuditQuery first;
-  first.set_id(1);
-  const v1::AuditPage page = client.ReadAudit(first);
-  if (page.rows().empty() || page.rows(0).rule() != "audit/set-aside") return;
-  const std::string& old_log = page.rows(0).subject();
-  if (access(old_log.c_str(), F_OK) != 0) return;
-  result.set_bad_row(1);
-  result.set_problem("it replaces a corrupt one; once you have looked at " + ShortPath(old_log) +
-                     ", move that away");
-}
-
 }  // namespace
 
 void WarnOfUnknownSession(ControlClient& client, const std::string& session) {
-  if (session.empty()) return;
-  if (!client.ReadAudit(MakeQuery({.session = session, .latest = 1})).rows().empty()) return;
-  Warn("no row is of a sandbox or session named " + session +
-       "; see: agentjailctl audit --summary");
+  if (IsUnrecorded(client, session)) WarnOfUnrecorded(session);
 }
 
 int ShowAudit(const Options& options, const AuditOptions& audit) {
   v1::AuditQuery query = MakeQuery(audit);
   ControlClient client;
   const auto print = [&](const AuditSource& source) { PrintAudit(options, audit, query, source); };
-  if (IsRemote(options, audit, client)) {
+  const std::string& name = audit.session;
+  if (audit.cloud && !SessionNameProblem(name).empty()) throw UserError(SessionNameProblem(name));
+  const bool unrecorded = !audit.cloud && IsUnrecorded(client, name);
+  if (audit.cloud || (unrecorded && IsOnlyRemote(options, name))) {
     query.clear_session();  // All in that log is the session's.
-    WithRemoteAudit(options, audit.session, print);
+    WithRemoteAudit(options, name, print);
   } else {
-    if (!audit.follow) WarnOfUnknownSession(client, audit.session);
+    if (unrecorded && !audit.follow) WarnOfUnrecorded(name);
     print([&](const v1::AuditQuery& next) { return NextPage(client, next); });
   }
   return 0;
@@ -268,8 +259,7 @@ int ShowAuditRow(const Options& options, int64_t id) {
 
 int VerifyAudit(const Options& options) {
   ControlClient client;
-  v1::AuditVerification result = client.VerifyAudit();
-  if (result.problem().empty()) NoteSetAsideLog(client, result);
+  const v1::AuditVerification result = client.VerifyAudit();
   const bool whole = result.problem().empty();
   if (options.json) {
     PrintJson({{"ok", whole},

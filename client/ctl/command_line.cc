@@ -239,7 +239,8 @@ class CommandLine : public CommandTree {
   std::array<CLI::Option*, 2> AddEvidenceFlags(CLI::App& command) {
     return {command.add_option("--since", audit_.since, "An age such as 10m or 7d, or a date")
                 ->check(TimeProblem),
-            command.add_option("--session", audit_.session, "A sandbox's ID, or its start")};
+            command.add_option("--session", audit_.session,
+                               "A session's name, or the start of a sandbox's ID")};
   }
 
   void AddPolicyCommands() {

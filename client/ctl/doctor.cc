@@ -3,8 +3,8 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "base/text.h"
+#include "client/ctl/child.h"
 #include "client/ctl/commands.h"
-#include "client/ctl/doctor/child.h"
 #include "client/ctl/doctor/findings.h"
 #include "client/ctl/install_parts.h"
 #include "client/ctl/settings_view.h"
@@ -144,7 +144,7 @@ class Doctor {
 
   int Report() const {
     std::vector<Finding> findings;
-    if (proof_) findings = Interpret(*proof_, host_, waivers_);
+    if (proof_) findings = Interpret(*proof_, host_, waivers_, policy_.managed());
     const bool well =
         std::ranges::none_of(checks_, [](const auto& check) { return check[0] == "FAIL"; }) &&
         std::ranges::count(findings, "FAIL", &Finding::state) == 0;

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "base/directories.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/state.h"
@@ -64,16 +65,6 @@ void Install(const Choice& choice) {
   }
   if (choice.shims) InstallShims();
   if (!choice.service.empty()) InstallService(choice.service);
-}
-
-// Go makes its module cache read-only.
-void RemoveTree(const std::filesystem::path& root) {
-  namespace fs = std::filesystem;
-  if (fs::is_directory(fs::symlink_status(root))) {
-    fs::permissions(root, fs::perms::owner_all, fs::perm_options::add);
-    for (const fs::directory_entry& entry : fs::directory_iterator(root)) RemoveTree(entry);
-  }
-  fs::remove(root);
 }
 
 void RemoveIdleDaemon() {

@@ -1,10 +1,10 @@
 // Codex silently skips a hook until its hash is recorded in config.toml.
-#include <openssl/sha.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/codex_trust.h"
+#include "base/error.h"
 #include "base/files.h"
 #include "base/json_text.h"
 #include "base/path.h"
@@ -16,18 +16,8 @@ namespace {
 
 constexpr std::string_view kTrustMark = " # agentjail's hook";
 
-std::string HashOf(nlohmann::json group) {
-  group["event_name"] = "pre_tool_use";
-  group["hooks"][0]["async"] = false;
-  const std::string text = group.dump();
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return "sha256:" + ToHex(digest);
-}
-
 // The hook's name for Codex, as a TOML key; empty if it is not installed.
-std::string KeyOf(const std::string& directory, const nlohmann::json& group) {
+std::string KeyOf(const std::string& directory, const nlohmann::json& group) try {
   const std::string file =
       JoinPath(std::filesystem::weakly_canonical(directory).string(), "hooks.json");
   const auto hooks = ParseJsonSettings(ReadFile(file, kMaxSettingsBytes).value_or(""), file);
@@ -36,6 +26,8 @@ std::string KeyOf(const std::string& directory, const nlohmann::json& group) {
   if (found == groups.end()) return "";
   const auto index = std::distance(groups.begin(), found);
   return nlohmann::json(file + ":pre_tool_use:" + std::to_string(index) + ":0").dump();
+} catch (const UserError&) {
+  return "";  // If the broken file is ours to change, that change reports it.
 }
 
 void RemoveTrust(std::string& text) {
@@ -67,9 +59,11 @@ bool CanAppend(const std::string& text, const std::string& key) {
 FileChange CodexTrustChange(const std::string& directory, const nlohmann::json& group) {
   const std::string key = KeyOf(directory, group);
   const std::string header = "[hooks.state." + key + "]" + std::string(kTrustMark) + "\n";
-  const std::string hash = HashOf(group);
+  const std::string hash = CodexTrustHash("pre_tool_use", group);
   const auto apply = [=](std::string& text) {
-    if (key.empty() || text.find(hash) != std::string::npos) return;
+    // The key holds the hook's place in the list, which changes when another is put before it.
+    const auto holds = [&](const std::string& part) { return text.find(part) != text.npos; };
+    if (key.empty() || (holds(hash) && holds(key))) return;
     RemoveTrust(text);
     if (!CanAppend(text, key)) {
       return Say("Codex skips the hook until you trust it: start codex and review its hooks.");

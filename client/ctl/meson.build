@@ -1,6 +1,8 @@
-ctl_sources = files(
+time_sources = files('times.cc')
+ctl_sources = time_sources + files(
   'approvals.cc',
   'audit.cc',
+  'child.cc',
   'command_line.cc',
   'command_tree.cc',
   'control_client.cc',
@@ -18,7 +20,6 @@ ctl_sources = files(
   'settings_view.cc',
   'status.cc',
   'terminal.cc',
-  'times.cc',
   'trust.cc',
   'ui.cc',
   'why.cc',
@@ -27,7 +28,7 @@ subdir('completion')
 subdir('doctor')
 subdir('service')
 subdir('session')
-ctl_dependencies = [client_rpc, stubs, json, dependency('CLI11'), dependency('libcrypto')]
+ctl_dependencies = [base_crypto, client_rpc, stubs, json, dependency('CLI11')]
 
 remote_sources = []
 subdir('cloud')
@@ -35,6 +36,6 @@ subdir('pod')
 remote = static_library(
   'remote',
   remote_sources,
-  dependencies: [client_rpc, messages, json, dependency('libarchive')],
+  dependencies: [base_crypto, client_rpc, messages, json, dependency('libarchive')],
 )
 executable('agentjailctl', ctl_sources, link_with: remote, dependencies: ctl_dependencies, install: true)

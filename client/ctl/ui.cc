@@ -5,15 +5,15 @@
 
 #include <cstdlib>
 
+#include "base/browser_command.h"
 #include "base/environment.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "client/ctl/command_tree.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/output.h"
 #include "client/rpc/connect.h"
 #include "proto/ui.pb.h"
-
-extern char** environ;
 
 namespace agentjail::ctl {
 namespace {
@@ -62,13 +62,8 @@ bool StartDetached(const std::vector<std::string>& argv) {
 bool OpenInBrowser(const std::string& file) {
   for (const std::string_view choice : Split(BrowserChoices(), ':')) {
     if (choice.starts_with('/') && StartDetached({std::string(choice), file})) return true;
-    std::vector<std::string> argv;
-    for (const std::string_view word : Split(choice, ' ')) {
-      const bool placeholder = word == "%s" || word == "'%s'" || word == "\"%s\"";
-      if (!word.empty() && !placeholder) argv.emplace_back(word);
-    }
-    argv.push_back(file);
-    if (argv.size() > 1 && StartDetached(argv)) return true;
+    const std::vector<std::string> argv = BrowserCommand(choice, file);
+    if (!argv.empty() && StartDetached(argv)) return true;
   }
   return false;
 }

@@ -7,13 +7,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstring>
 #include <memory>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "base/percent.h"
 #include "base/state.h"
 
 namespace agentjail {
@@ -50,19 +50,6 @@ std::string FrameMessage(const google::protobuf::MessageLite& message) {
   const size_t length = framed.size() - kPrefixBytes;
   for (size_t i = 1; i < kPrefixBytes; ++i) framed[i] = static_cast<char>(length >> (32 - 8 * i));
   return framed;
-}
-
-std::string PercentDecode(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    unsigned char byte = text[i];
-    if (byte == '%' && i + 2 < text.size()) {
-      std::from_chars(&text[i + 1], &text[i + 1] + 2, byte, 16);
-      i += 2;
-    }
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
 }
 
 nghttp2_nv Header(std::string_view name, std::string_view value) {

@@ -22,7 +22,6 @@
 namespace agentjail {
 namespace {
 
-constexpr const char* kVerdictNames[] = {"allow", "ask", "deny"};
 constexpr uint32_t kRefusedHostsConsidered = 100;
 
 std::vector<std::string> TargetsOf(const v1::ToolCall& call) {
@@ -99,8 +98,8 @@ bool IsSecondSighting(const Spec& spec, const v1::EvaluateRequest& request, Verd
   if (spec.id.empty() || spec.agent.empty()) return false;
   static std::mutex mutex;
   static std::deque<std::pair<size_t, bool>> recent;
-  const size_t call = std::hash<std::string>()(spec.id + kVerdictNames[static_cast<int>(verdict)] +
-                                               request.call().SerializeAsString());
+  const size_t call =
+      std::hash<std::string>()(spec.id + VerdictName(verdict) + request.call().SerializeAsString());
   const std::lock_guard lock(mutex);
   const auto twin = std::ranges::find(recent, std::pair(call, !request.pinned()));
   if (twin != recent.end()) {
@@ -162,7 +161,7 @@ v1::EvaluateReply EvaluateToolCall(Daemon& daemon, const Spec& spec,
   bool is_news = true;
   bool is_queued = false;
   if (decision.verdict != Verdict::kAllow && spec.policy->monitor) {
-    const std::string verdict = kVerdictNames[static_cast<int>(decision.verdict)];
+    const std::string verdict = VerdictName(decision.verdict);
     row.details["monitor"] = verdict;
     decision = {.rule = decision.rule,
                 .reason = "monitor mode; would " + verdict + ": " + decision.reason};
@@ -175,7 +174,7 @@ v1::EvaluateReply EvaluateToolCall(Daemon& daemon, const Spec& spec,
       SettleUnaskable(request.call(), decision);
     }
   }
-  row.verdict = kVerdictNames[static_cast<int>(decision.verdict)];
+  row.verdict = VerdictName(decision.verdict);
   row.rule = decision.rule;
   row.reason = decision.reason;
   if (is_news && !IsSecondSighting(spec, request, decision.verdict)) {

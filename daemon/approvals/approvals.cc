@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/descriptors.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "daemon/approvals/notifier.h"
 #include "daemon/audit/audit_sink.h"
-#include "daemon/audit/digest.h"
 #include "policy/spec.h"
 #include "proto/approval.pb.h"
 
@@ -36,10 +37,6 @@ std::string SessionKeyOf(const Ticket& ticket) {
 
 std::chrono::system_clock::time_point ExpiryOf(const Ticket& ticket) {
   return ticket.asked + ticket.request.patience;
-}
-
-int64_t InMicroseconds(std::chrono::system_clock::time_point time) {
-  return time.time_since_epoch() / std::chrono::microseconds(1);
 }
 
 AuditEvent ApprovalRow(const Ticket& ticket, const char* verdict, const std::string& rule,

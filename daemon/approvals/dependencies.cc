@@ -7,10 +7,10 @@
 #include <set>
 #include <utility>
 
+#include "base/digest.h"
 #include "base/path.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "daemon/audit/digest.h"
 #include "daemon/host/user_programs.h"
 #include "policy/files/session_view.h"
 

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -35,7 +36,7 @@ RememberedApproval Remember(const Ticket& ticket) {
           .project = ToValidUtf8(ticket.project),
           .subject = ToValidUtf8(Redact(ticket.request.subject)),
           .directory = ToValidUtf8(ticket.request.directory),
-          .time = ticket.asked.time_since_epoch() / std::chrono::microseconds(1),
+          .time = InMicroseconds(ticket.asked),
           .files = StoredFiles(ticket.request.dependencies)};
 }
 

@@ -2,12 +2,12 @@
 
 #include <poll.h>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/outside_channel.h"
 #include "base/path.h"
 #include "daemon/approvals/dependencies.h"
 #include "daemon/approvals/display.h"
-#include "daemon/audit/digest.h"
 #include "policy/files/session_view.h"
 #include "proto/tool.pb.h"
 

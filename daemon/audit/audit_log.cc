@@ -1,7 +1,10 @@
 #include "daemon/audit/audit_log.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "daemon/audit/audit_reader.h"
@@ -19,6 +22,7 @@ constexpr size_t kBatchBytes = 256 << 10;
 constexpr size_t kCommitBytes = 12 << 10;  // What any commit adds to the write-ahead log.
 constexpr size_t kMaintenanceBytes = 8 << 20;
 constexpr char kSetAsideSuffix[] = ".corrupt-";
+constexpr char kSetAsideRule[] = "audit/set-aside";
 
 size_t SizeOf(const AuditEvent& event) {
   size_t size = event.subject.size() + event.reason.size();
@@ -36,7 +40,20 @@ void DropBodies(AuditEvent& event, const char* why) {
 StoredRow RowAboutTheLog(const char* rule, std::string subject, std::string reason) {
   return ToStoredRow(
       {.kind = "file", .rule = rule, .subject = std::move(subject), .reason = std::move(reason)},
-      AuditTimeNow());
+      MicrosecondsNow());
+}
+
+// A new log verifies, which says nothing of the one that it replaced.
+void NoteSetAsideLog(Database& database, v1::AuditVerification& result) {
+  v1::AuditQuery first;
+  first.set_id(1);
+  const v1::AuditPage page = ReadAuditPage(database, first);
+  if (page.rows().empty() || page.rows(0).rule() != kSetAsideRule) return;
+  const std::string& old_log = page.rows(0).subject();
+  if (access(old_log.c_str(), F_OK) != 0) return;
+  result.set_bad_row(1);
+  result.set_problem("it replaces a corrupt one; once you have looked at " + old_log +
+                     ", move that away");
 }
 
 }  // namespace
@@ -76,13 +93,13 @@ AuditWriter& AuditLog::Writer() {
 void AuditLog::SetAside(const std::string& cause) {
   writer_.reset();
   ++files_set_aside_;
-  const std::string aside = path_ + kSetAsideSuffix + std::to_string(AuditTimeNow());
+  const std::string aside = path_ + kSetAsideSuffix + std::to_string(MicrosecondsNow());
   for (const char* suffix : {"-wal", "-shm", ""}) {
     if (rename((path_ + suffix).c_str(), (aside + suffix).c_str()) == -1 && errno != ENOENT) {
       ThrowErrno("set aside", path_ + suffix);
     }
   }
-  StoredRow first = RowAboutTheLog("audit/set-aside", aside, cause);
+  StoredRow first = RowAboutTheLog(kSetAsideRule, aside, cause);
   Writer().Append({&first, 1});
 }
 
@@ -151,12 +168,12 @@ void AuditLog::Append(std::vector<StoredRow>& rows) {
 
 void AuditLog::Record(AuditEvent event) {
   std::vector<StoredRow> rows;
-  rows.push_back(ToStoredRow(event, AuditTimeNow()));
+  rows.push_back(ToStoredRow(event, MicrosecondsNow()));
   Append(rows);
 }
 
 void AuditLog::RecordSoon(AuditEvent event) {
-  QueuedRow row{std::move(event), AuditTimeNow()};
+  QueuedRow row{std::move(event), MicrosecondsNow()};
   const std::string encoded = AuditSpool::Encode(row);
   const std::lock_guard lock(mutex_);
   if (queued_bytes_ + SizeOf(row.event) > kMaxQueuedBytes) {
@@ -238,6 +255,9 @@ v1::AuditPage AuditLog::Read(const v1::AuditQuery& query) {
 v1::AuditVerification AuditLog::Verify() {
   v1::AuditVerification verification;
   Inspect([&](Database& database) { verification = VerifyAuditChain(database); });
+  if (verification.problem().empty()) {
+    Inspect([&](Database& database) { NoteSetAsideLog(database, verification); });
+  }
   return verification;
 }
 
@@ -264,7 +284,7 @@ void AuditLog::SetRetention(RetentionSource source) {
 }
 
 void AuditLog::Prune(const Retention& retention) {
-  const int64_t oldest = AuditTimeNow() - std::chrono::microseconds(retention.max_age).count();
+  const int64_t oldest = MicrosecondsNow() - std::chrono::microseconds(retention.max_age).count();
   while (true) {
     int64_t pruned = 0;
     Write([&](AuditWriter& writer) { pruned = writer.PruneSome(oldest, retention.max_bytes); });

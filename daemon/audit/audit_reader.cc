@@ -90,11 +90,6 @@ int64_t IdBefore(Database& database, int64_t since, int64_t newest) {
   return recent.Integer(0) < kMaxRecentRows ? recent.Integer(1) - 1 : 0;
 }
 
-StoredRow RowAt(const Statement& rows) {
-  return {rows.Integer(0), rows.Integer(1), rows.Bytes(2), rows.Bytes(3), rows.Bytes(4),
-          rows.Bytes(5),   rows.Bytes(6),   rows.Bytes(7), rows.Bytes(8), rows.Bytes(9)};
-}
-
 void LoadBodies(Database& database, StoredRow& row) {
   if (row.body_hash.empty()) return;
   Statement bodies(database, "SELECT request, response FROM bodies WHERE id = ?");
@@ -121,6 +116,11 @@ v1::AuditRow ToMessage(const StoredRow& row) {
 }
 
 }  // namespace
+
+StoredRow RowAt(const Statement& rows) {
+  return {rows.Integer(0), rows.Integer(1), rows.Bytes(2), rows.Bytes(3), rows.Bytes(4),
+          rows.Bytes(5),   rows.Bytes(6),   rows.Bytes(7), rows.Bytes(8), rows.Bytes(9)};
+}
 
 v1::AuditPage ReadAuditPage(Database& database, const v1::AuditQuery& query) {
   database.Execute("BEGIN");  // One snapshot, until the connection closes.

@@ -4,6 +4,5 @@ daemon_sources += files(
   'audit_spool.cc',
   'audit_writer.cc',
   'database.cc',
-  'digest.cc',
   'stored_row.cc',
 )

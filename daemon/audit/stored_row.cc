@@ -5,9 +5,9 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "daemon/audit/digest.h"
 #include "policy/secrets/redact.h"
 
 namespace agentjail {
@@ -50,11 +50,6 @@ std::string StorableBody(std::string_view body) {
 }
 
 }  // namespace
-
-int64_t AuditTimeNow() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
-}
 
 StoredRow ToStoredRow(const AuditEvent& event, int64_t time) {
   StoredRow row{.time = time,

@@ -27,8 +27,6 @@ struct StoredRow {
   std::string response;
 };
 
-int64_t AuditTimeNow();
-
 // Redacts, cuts to size and compresses.
 StoredRow ToStoredRow(const AuditEvent& event, int64_t time);
 std::string InflateBody(std::string_view compressed);

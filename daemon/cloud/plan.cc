@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/pod_layout.h"
 #include "base/text.h"
 #include "daemon/audit/audit_log.h"
-#include "daemon/audit/digest.h"
 #include "daemon/config/policy_store.h"
 #include "daemon/config/sources.h"
 #include "daemon/http/broker/sources.h"
+#include "daemon/http/tls/roots.h"
 #include "daemon/sandbox/sandboxes.h"
+#include "daemon/sessions/sessions.h"
 #include "policy/agents/profile.h"
 #include "policy/config/build.h"
 #include "policy/config/settings.h"
@@ -59,8 +61,10 @@ PolicyLayer ParseClusterLayer(const v1::NamedText& file) {
   }
 }
 
-std::string NameByContent(std::string_view prefix, const std::string& text) {
-  return std::string(prefix) + ToHex(Sha256Digest(text)).substr(0, 12) + ".yaml";
+// A pod reads them in the order of their names.
+std::string ManagedLayerName(int index, const std::string& text) {
+  return pod::kManagedPrefix + std::to_string(1000 + index) + "-" +
+         ToHex(Sha256Digest(text)).substr(0, 12) + ".yaml";
 }
 
 // The same place beneath HOME, so that rules written with `~` still cover it.
@@ -82,6 +86,7 @@ void RequireMovableProject(const Spec& spec) {
     throw UserError("a session would upload all of " + spec.project +
                     ", your home directory included; launch it in a project");
   }
+  RequireCopyable(spec);
   if (spec.files.Governing(spec.project).access != Access::kWrite) {
     throw UserError("the policy lets no sandbox write " + spec.project +
                     ", so it is not uploaded; launch the session in a project");
@@ -98,7 +103,7 @@ void AddPolicyFiles(const Spec& spec, const Host& host, const PolicySources& sou
   }
   const std::string authorities = ExpandHome(spec.policy->network.ca_file, spec.home);
   if (const auto text = authorities.empty() ? std::nullopt : ReadSettingsFile(host, authorities)) {
-    Put(files, pod::kAuthoritiesKey, *text);
+    Put(files, pod::kAuthoritiesKey, OnlyCertificates(*text));
   }
 }
 
@@ -144,7 +149,7 @@ v1::CloudPlan MakePlan(Daemon& daemon, const v1::CloudQuery& query) {
   for (const PolicyLayer& layer : sources.layers) {
     if (layer.layer != Layer::kManaged) continue;
     const std::string text = PortableManagedPolicy(layer, relocation);
-    Put(plan.mutable_managed(), NameByContent(pod::kManagedPrefix, text), text);
+    Put(plan.mutable_managed(), ManagedLayerName(plan.managed_size(), text), text);
   }
   if (query.argv().empty() || !plan.refusal().empty()) return plan;
 

@@ -5,11 +5,11 @@
 #include <cstring>
 #include <filesystem>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/system.h"
-#include "daemon/audit/digest.h"
 
 namespace agentjail {
 namespace {

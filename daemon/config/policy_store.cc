@@ -5,8 +5,8 @@
 #include <mutex>
 #include <set>
 
+#include "base/digest.h"
 #include "base/error.h"
-#include "daemon/audit/digest.h"
 #include "daemon/config/file_watcher.h"
 #include "daemon/config/policy_fetcher.h"
 #include "daemon/config/sources.h"

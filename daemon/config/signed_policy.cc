@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/state.h"
@@ -22,22 +23,10 @@ const unsigned char* Unsigned(std::string_view bytes) {
   return reinterpret_cast<const unsigned char*>(bytes.data());
 }
 
-std::string ToBase64(std::string_view bytes) {
-  std::string text(bytes.size() * 2 + 4, '\0');
-  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), Unsigned(bytes),
-                              static_cast<int>(bytes.size())));
-  return text;
-}
-
-// Empty if `text` is not base64.
+// Ignores line breaks and spaces. Empty if `text` is not base64.
 std::string FromBase64(std::string text) {
   std::erase_if(text, [](unsigned char c) { return std::isspace(c) != 0; });
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), Unsigned(text),
-                                   static_cast<int>(text.size()));
-  const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
-  bytes.resize(std::max(size - padding, 0));
-  return bytes;
+  return DecodeBase64(text).value_or("");
 }
 
 PublicKey DecodePublicKey(const std::string& base64) {
@@ -102,7 +91,7 @@ std::string CopyPath(std::string_view home, const PolicyServer& server) {
 }
 
 std::string EncodeCopy(const SignedPolicy& policy) {
-  return std::string(kCopyHeader) + ToBase64(policy.signature) + "\n" + policy.text;
+  return std::string(kCopyHeader) + EncodeBase64(policy.signature) + "\n" + policy.text;
 }
 
 SignedPolicy DecodeCopy(std::string_view bytes) {

@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/state.h"
 #include "base/text.h"
-#include "daemon/audit/digest.h"
 #include "daemon/config/inputs.h"
 
 namespace agentjail {

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/state.h"
 #include "base/text.h"
@@ -19,27 +20,19 @@
 namespace agentjail {
 namespace {
 
-int64_t Microseconds(std::chrono::system_clock::time_point time) {
-  return std::chrono::duration_cast<std::chrono::microseconds>(time.time_since_epoch()).count();
-}
-
-const char* TierWord(Tier tier) {
-  return tier == Tier::kFull ? "full" : tier == Tier::kMounts ? "mounts" : "none";
-}
-
 v1::StatusReply DescribeDaemon(const Daemon& daemon) {
   v1::StatusReply status;
   status.set_pid(getpid());
   status.set_version(std::string(Version()));
-  status.set_started(Microseconds(daemon.started));
+  status.set_started(InMicroseconds(daemon.started));
   status.set_state_directory(daemon.state_directory);
   for (const LiveSandbox& live : daemon.sandboxes.List()) {
     v1::StatusReply::Sandbox& sandbox = *status.add_sandboxes();
     sandbox.set_id(live.spec->id);
     sandbox.set_pid(live.pid);
-    sandbox.set_started(Microseconds(live.started));
+    sandbox.set_started(InMicroseconds(live.started));
     sandbox.set_agent(live.spec->agent);
-    sandbox.set_tier(TierWord(live.spec->tier));
+    sandbox.set_tier(std::string(TierName(live.spec->tier)));
     sandbox.set_project(live.spec->project);
     sandbox.set_command(Redact(ShellJoin(live.spec->argv)));
   }

@@ -31,7 +31,7 @@ Setting ProxyInEffect(Setting proxy, const v1::Context& context) {
   Environment environment;
   for (const std::string& entry : context.environment()) AddEntry(environment, entry);
   for (const char* name :
-       {"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}) {
+       {"HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy", "HTTP_PROXY", "http_proxy"}) {
     if (!proxy.value.text.empty() || Lookup(environment, name).empty()) continue;
     static_cast<Sourced&>(proxy) = {Scalar(environment[name]), name, Layer::kEnvironment};
   }
@@ -77,9 +77,7 @@ void DescribeRules(const Policy& policy, v1::PolicyDescription& description) {
   for (const RuleInfo& rule : rules) {
     v1::PolicyDescription::Rule& message = *description.add_rules();
     message.set_id(rule.id);
-    message.set_verdict(rule.verdict == Verdict::kDeny  ? "deny"
-                        : rule.verdict == Verdict::kAsk ? "ask"
-                                                        : "allow");
+    message.set_verdict(VerdictName(rule.verdict));
     message.set_summary(rule.summary);
     message.set_locked(rule.locked);
     message.set_disabled(IsDisabled(rule, policy));
@@ -94,7 +92,7 @@ void DescribeRules(const Policy& policy, v1::PolicyDescription& description) {
 
 void DescribeServers(Daemon& daemon, const v1::Context& context,
                      v1::PolicyDescription& description) {
-  for (const Spec& spec : ForEachAgent(*daemon.sandboxes.Preview(context, ""), daemon.host)) {
+  for (const Spec& spec : SpecsByAgent(*daemon.sandboxes.Preview(context, ""), daemon.host)) {
     for (const std::string& server : spec.mcp_servers) {
       FillValue(*description.add_servers(), "mcp", server, {{}, spec.agent, Layer::kUser});
     }

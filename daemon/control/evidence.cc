@@ -41,10 +41,6 @@ Decision JudgeAgain(const PastAction& action, const Spec& spec, const Host& host
   return decision;
 }
 
-const char* VerdictWord(Verdict verdict) {
-  return verdict == Verdict::kAllow ? "allow" : verdict == Verdict::kAsk ? "ask" : "deny";
-}
-
 void NoteGaps(const History& history, int64_t skipped, auto& reply) {
   if (!history.complete) {
     reply.add_notices(
@@ -101,13 +97,13 @@ v1::Replay ReplayHistory(Daemon& daemon, const v1::EvidenceQuery& query) {
   const auto compare = [&](const PastAction& action, const Spec& spec) {
     reply.set_replayed(reply.replayed() + action.count);
     const Decision draft = JudgeAgain(action, spec, daemon.host);
-    if (VerdictWord(draft.verdict) == action.verdict) return;
+    if (VerdictName(draft.verdict) == action.verdict) return;
     v1::Replay::Change& change = *reply.add_changes();
     change.set_kind(action.kind);
     change.set_subject(action.subject);
     change.set_was(action.verdict);
     change.set_was_rule(action.rule);
-    change.set_verdict(VerdictWord(draft.verdict));
+    change.set_verdict(VerdictName(draft.verdict));
     change.set_rule(draft.rule);
     change.set_reason(draft.reason);
     change.set_count(action.count);

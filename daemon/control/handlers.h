@@ -24,7 +24,7 @@ v1::TrustReply HandleTrust(Daemon& daemon, const v1::TrustRequest& request);
 void RecordTrust(Daemon& daemon, const std::string& path, const std::string& sha256);
 
 // Copies of a `spec` that has no agent, each with one agent's provider and servers.
-std::vector<Spec> ForEachAgent(const Spec& spec, const Host& host);
+std::vector<Spec> SpecsByAgent(const Spec& spec, const Host& host);
 
 std::string ProjectOf(const Daemon& daemon, const v1::Context& context);
 std::shared_ptr<const Policy> PolicyFor(Daemon& daemon, const v1::Context& context);

@@ -36,7 +36,7 @@ v1::WhyReply WhyPath(const Spec& spec, const Host& host, const std::string& subj
 // A provider's hosts are open to its own agent only, which is easily forgotten.
 void NameAgentsThatReach(const Spec& spec, const Host& host, const HostPort& target,
                          v1::WhyReply& reply) {
-  for (const Spec& launch : ForEachAgent(spec, host)) {
+  for (const Spec& launch : SpecsByAgent(spec, host)) {
     if (!JudgeHost(launch, target.host, target.port).allowed) continue;
     reply.add_notices("a launch of " + launch.agent + " reaches it; ask with --agent " +
                       launch.agent);
@@ -84,7 +84,7 @@ v1::WhyReply WhyRun(const Spec& spec, const Host& host, const std::string& comma
   const Decision decision = Judge(call, spec, host);
   const bool objects = decision.verdict != Verdict::kAllow;
   v1::WhyReply reply;
-  reply.set_verdict(!objects ? "allow" : decision.verdict == Verdict::kAsk ? "ask" : "deny");
+  reply.set_verdict(VerdictName(decision.verdict));
   reply.set_subject(command);
   reply.set_rule(decision.rule);
   reply.set_reason(decision.reason.empty() ? "no rule objects to it" : decision.reason);
@@ -128,7 +128,7 @@ v1::WhyReply AnswerQuestion(const Spec& spec, const Host& host, const v1::WhyReq
 
 }  // namespace
 
-std::vector<Spec> ForEachAgent(const Spec& spec, const Host& host) {
+std::vector<Spec> SpecsByAgent(const Spec& spec, const Host& host) {
   std::vector<Spec> specs;
   for (const std::string& agent : agents::ProfileNames())
     IdentifyAgent(specs.emplace_back(spec), host, agent);

@@ -1,6 +1,7 @@
 #include "daemon/host/processes.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/stat.h>
 
@@ -10,6 +11,11 @@
 #include "base/error.h"
 
 namespace agentjail {
+
+bool HasExited(int process) {
+  pollfd watched{.fd = process, .events = POLLIN};
+  return poll(&watched, 1, 0) == 1;
+}
 
 bool IsSameFile(int one, int other) {
   struct stat first {};

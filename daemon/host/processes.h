@@ -11,6 +11,9 @@
 
 namespace agentjail {
 
+// `process` is from OpenProcess.
+bool HasExited(int process);
+
 // The wait status of a process that has exited, where the kernel still tells it.
 std::optional<int> WaitStatusOf(int process, pid_t pid);
 

@@ -1,6 +1,7 @@
 #include "daemon/http/browser.h"
 
 #include "base/browser.h"
+#include "base/browser_command.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -34,18 +35,6 @@ void CheckPage(const Spec& spec, std::string_view text) {
 
 }  // namespace
 
-std::vector<std::string> BrowserCommand(std::string_view setting, std::string_view url) {
-  std::vector<std::string> argv;
-  bool placed = false;
-  for (std::string_view word : Split(setting, ' ')) {
-    if (word == "'%s'" || word == "\"%s\"") word = "%s";
-    if (!word.empty()) placed |= ReplaceEach(argv.emplace_back(word), "%s", url);
-  }
-  if (argv.empty()) argv.push_back(UrlOpener());
-  if (!placed) argv.emplace_back(url);
-  return argv;
-}
-
 void Browser::Start(const Spec& spec, const Host& host, std::string_view url) {
   const auto now = std::chrono::steady_clock::now();
   while (!recent_.empty() && now - recent_.front() > std::chrono::minutes(1)) recent_.pop_front();
@@ -60,8 +49,9 @@ void Browser::Start(const Spec& spec, const Host& host, std::string_view url) {
         choice.starts_with('/') && ResolvePath(host, choice).kind == NodeKind::kFile;
     try {
       return StartOutside(spec, host,
-                          is_path ? std::vector{std::string(choice), std::string(url)}
-                                  : BrowserCommand(choice, url));
+                          is_path
+                              ? std::vector{std::string(choice), std::string(url)}
+                              : BrowserCommand(Trim(choice).empty() ? UrlOpener() : choice, url));
     } catch (const UserError& error) {
       problem = error.what();
     }

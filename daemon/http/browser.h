@@ -4,7 +4,6 @@
 #include <deque>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "daemon/audit/audit_sink.h"
 #include "policy/host.h"
@@ -13,9 +12,6 @@
 namespace agentjail {
 
 inline constexpr char kBrowserRule[] = "network/browser";
-
-// The command that `BROWSER` (or "" for the desktop's choice) gives for `url`. No shell reads it.
-std::vector<std::string> BrowserCommand(std::string_view setting, std::string_view url);
 
 // Opens one sandbox's pages in the user's browser.
 class Browser {

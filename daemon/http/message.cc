@@ -1,11 +1,10 @@
 #include "daemon/http/message.h"
 
-#include <openssl/evp.h>
 #include <strings.h>
 
 #include <algorithm>
-#include <charconv>
 
+#include "base/percent.h"
 #include "base/text.h"
 #include "policy/network/host_pattern.h"
 
@@ -26,15 +25,12 @@ std::string_view StatusText(int status) {
 }
 
 Answer ExplainToGrpc(const Refusal& refusal, std::string_view message) {
-  std::string encoded;
-  for (const char& c : message) {
-    encoded += c < ' ' || c > '~' || c == '%' ? "%" + ToHex({&c, 1}) : std::string(1, c);
-  }
   const char* code = refusal.status == 502 ? "14" : "7";  // UNAVAILABLE, PERMISSION_DENIED.
   Answer answer;
   answer.head.status = 200;
-  answer.head.headers = {
-      {"content-type", "application/grpc"}, {"grpc-status", code}, {"grpc-message", encoded}};
+  answer.head.headers = {{"content-type", "application/grpc"},
+                         {"grpc-status", code},
+                         {"grpc-message", EncodeGrpcMessage(message)}};
   return answer;
 }
 
@@ -107,43 +103,6 @@ std::optional<Url> ParseUrl(std::string_view text) {
 }
 
 std::string_view PathOf(std::string_view target) { return target.substr(0, target.find('?')); }
-
-std::string PercentDecode(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    unsigned char byte = 0;
-    const char* digits = text.data() + i + 1;
-    if (text[i] == '%' && i + 2 < text.size() &&
-        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
-      decoded += static_cast<char>(byte);
-      i += 2;
-    } else {
-      decoded += text[i];
-    }
-  }
-  return decoded;
-}
-
-std::string EncodeBase64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                              reinterpret_cast<const unsigned char*>(bytes.data()),
-                              static_cast<int>(bytes.size())));
-  return text;
-}
-
-std::optional<std::string> DecodeBase64(std::string_view text) {
-  while (text.ends_with('=')) text.remove_suffix(1);
-  std::string padded(text);
-  padded.append((4 - text.size() % 4) % 4, 'A');
-  std::string bytes(padded.size() / 4 * 3, '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(padded.data()),
-                                   static_cast<int>(padded.size()));
-  if (size != static_cast<int>(bytes.size())) return {};
-  bytes.resize(text.size() * 3 / 4);
-  return bytes;
-}
 
 bool ReplaceEach(std::string& text, std::string_view from, std::string_view to) {
   if (from.empty()) return false;

@@ -57,9 +57,6 @@ struct Url {
 std::optional<Url> ParseUrl(std::string_view text);
 
 std::string_view PathOf(std::string_view target);
-std::string PercentDecode(std::string_view text);
-std::string EncodeBase64(std::string_view bytes);
-std::optional<std::string> DecodeBase64(std::string_view text);
 
 // Returns whether there was one to replace.
 bool ReplaceEach(std::string& text, std::string_view from, std::string_view to);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/percent.h"
 #include "base/text.h"
 #include "policy/network/host_pattern.h"
 #include "policy/network/judge_host.h"

@@ -2,6 +2,7 @@
 
 #include <openssl/crypto.h>
 
+#include "base/base64.h"
 #include "base/text.h"
 #include "daemon/http/request_rules.h"
 #include "daemon/network/request_rewriter.h"

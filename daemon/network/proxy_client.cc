@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "base/base64.h"
 #include "daemon/network/request_rewriter.h"
 #include "daemon/network/sockets.h"
 #include "daemon/network/splice.h"

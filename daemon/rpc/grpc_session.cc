@@ -6,6 +6,8 @@
 #include <array>
 #include <utility>
 
+#include "base/percent.h"
+
 namespace agentjail {
 namespace {
 
@@ -22,20 +24,6 @@ nghttp2_nv GrpcHeader(std::string_view name, std::string_view value) {
     return reinterpret_cast<uint8_t*>(const_cast<char*>(text.data()));
   };
   return {bytes(name), bytes(value), name.size(), value.size(), NGHTTP2_NV_FLAG_NONE};
-}
-
-std::string PercentEncode(std::string_view text) {
-  std::string encoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const unsigned char byte = text[i];
-    const bool inner_space = byte == ' ' && i > 0 && i + 1 < text.size();
-    if (inner_space || (byte > ' ' && byte <= '~' && byte != '%')) {
-      encoded += text[i];
-    } else {
-      encoded += {'%', "0123456789ABCDEF"[byte >> 4], "0123456789ABCDEF"[byte & 15]};
-    }
-  }
-  return encoded;
 }
 
 std::string_view AsText(const uint8_t* data, size_t size) {
@@ -208,7 +196,7 @@ void GrpcSession::Respond(int32_t id, const GrpcAnswer& answer) {
   const bool ok = answer.status == GrpcAnswer::kOk;
   const std::string status = std::to_string(answer.status);
   const std::string error =
-      ok ? "" : PercentEncode(std::string_view(answer.content).substr(0, kMaxGrpcErrorBytes));
+      ok ? "" : EncodeGrpcMessage(std::string_view(answer.content).substr(0, kMaxGrpcErrorBytes));
   const std::array headers = {GrpcHeader(":status", "200"),
                               GrpcHeader("content-type", "application/grpc"),
                               GrpcHeader("grpc-status", status), GrpcHeader("grpc-message", error)};

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "daemon/host/processes.h"
@@ -100,7 +101,7 @@ void LeaveWithKeeper(KeeperLink& keeper, const Sandbox& sandbox) {
   record.set_id(sandbox.id);
   *record.mutable_request() = sandbox.request;
   record.set_pid(sandbox.pid);
-  record.set_started(duration_cast<microseconds>(sandbox.started.time_since_epoch()).count());
+  record.set_started(InMicroseconds(sandbox.started));
   record.set_seed(sandbox.seed);
   record.set_ticket(sandbox.ticket);
   record.set_project(sandbox.spec->project);
@@ -117,7 +118,7 @@ void LeaveHandoverWithKeeper(KeeperLink& keeper, const std::string& id, const Pa
   keeper.Keep(kKeptHandover + id, descriptors);
 }
 
-void TakeFromKeeper(KeeperLink& keeper, const std::string& id) {
+void DropFromKeeper(KeeperLink& keeper, const std::string& id) {
   // A record that is left alone by a crash is cleared up by the next process; a handover is not.
   keeper.Drop(kKeptHandover + id);
   keeper.Drop(kKeptRecord + id);

@@ -13,7 +13,7 @@ namespace agentjail {
 
 void LeaveWithKeeper(KeeperLink& keeper, const Sandbox& sandbox);
 void LeaveHandoverWithKeeper(KeeperLink& keeper, const std::string& id, const Parcel& handover);
-void TakeFromKeeper(KeeperLink& keeper, const std::string& id);
+void DropFromKeeper(KeeperLink& keeper, const std::string& id);
 
 // Gives the sandbox the descriptors, or the launcher's failure, and uses up its ticket.
 void ApplyHandover(Parcel handover, Sandbox& sandbox);

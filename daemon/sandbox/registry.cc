@@ -131,12 +131,12 @@ v1::LaunchReply Registry::Admit(const v1::LaunchRequest& request, pid_t pid,
   return reply;
 }
 
-Sandbox& Registry::Enlist(std::unique_ptr<Sandbox> sandbox) {
+void Registry::Enlist(std::unique_ptr<Sandbox> sandbox) {
   const std::lock_guard lock(mutex_);
   sandbox->watches.push_back(parts_.loop.WhenReadable(Duplicate(sandbox->process.get()),
                                                       [this, id = sandbox->id](int) { End(id); }));
   const std::string id = sandbox->id;
-  return *(live_[id] = std::move(sandbox));
+  live_[id] = std::move(sandbox);
 }
 
 v1::LaunchReply Registry::Launch(const v1::LaunchRequest& request, pid_t pid) {
@@ -259,7 +259,7 @@ void Registry::End(const std::string& id) {
   const size_t ended = sweep ? EndProcessesIn(users->second.get()) : 0;
   ForEachCompanion(*sandbox, &Companion::Finish);
   parts_.audit.RecordSoon(ExitRow(*sandbox, ended));
-  TakeFromKeeper(parts_.keeper, id);
+  DropFromKeeper(parts_.keeper, id);
   parts_.preparer.CleanUp(*sandbox);
 }
 

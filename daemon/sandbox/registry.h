@@ -48,7 +48,7 @@ class Registry : public Sandboxes {
   using Prepare = std::function<v1::SandboxSpec(Sandbox&)>;
 
   v1::LaunchReply Admit(const v1::LaunchRequest& request, pid_t pid, const Prepare& prepare);
-  Sandbox& Enlist(std::unique_ptr<Sandbox> sandbox);
+  void Enlist(std::unique_ptr<Sandbox> sandbox);
   void Resume();
   void EndAbandonedLaunch(pid_t pid);
   Sandbox* HolderOf(const std::string& ticket);

@@ -41,9 +41,7 @@ class Sandboxes {
 
   // The same, but it may be a second old: for hooks, which must be quick.
   virtual std::shared_ptr<const Spec> RecentPreview(const v1::Context& context,
-                                                    const std::string& agent) {
-    return Preview(context, agent);
-  }
+                                                    const std::string& agent) = 0;
 
   // Throws UserError if that sandbox has ended.
   virtual std::shared_ptr<const Spec> SpecOf(const std::string& id) const = 0;

@@ -1,11 +1,10 @@
 #include "daemon/sessions/claims.h"
 
-#include <poll.h>
-
 #include <csignal>
 
 #include "base/error.h"
 #include "daemon/host/event_loop.h"
+#include "daemon/host/processes.h"
 
 namespace agentjail::sessions {
 namespace {
@@ -19,11 +18,6 @@ constexpr std::pair<int, seconds> kStopSignals[] = {
     {SIGTERM, seconds(3)}, {SIGHUP, seconds(2)}, {SIGKILL, kTidyingTime}};
 
 }  // namespace
-
-bool HasExited(int process) {
-  pollfd watched{.fd = process, .events = POLLIN};
-  return poll(&watched, 1, 0) == 1;
-}
 
 const Claims::Holder* Claims::Settled(std::unique_lock<std::mutex>& lock, const std::string& name) {
   released_.wait_for(lock, kTidyingTime, [&] {

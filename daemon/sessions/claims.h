@@ -43,6 +43,4 @@ class Claims {
   std::map<std::string, Holder> holders_;
 };
 
-bool HasExited(int process);
-
 }  // namespace agentjail::sessions

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/directories.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"

@@ -4,10 +4,13 @@
 
 #include <cstdio>
 
+#include "base/clock.h"
+#include "base/directories.h"
 #include "base/path.h"
 #include "base/pod_layout.h"
 #include "base/session_names.h"
 #include "base/text.h"
+#include "daemon/host/processes.h"
 #include "daemon/sandbox/sandbox.h"
 #include "daemon/sessions/copy.h"
 #include "daemon/sessions/launch_state.h"
@@ -47,17 +50,6 @@ class SessionRun : public Companion {
   v1::StoredSession record_;
 };
 
-void RequireCopyable(const Spec& spec) {
-  const bool is_shared = spec.project == "/tmp" || spec.project == "/var/tmp" ||
-                         (ParentOf(spec.project) == "/" && IsSystemPath(spec.project));
-  if (is_shared || Contains(spec.project, spec.home) ||
-      Contains(spec.project, spec.state_directory) ||
-      Contains(spec.state_directory, spec.project)) {
-    throw UserError("a session copies its project, and " + spec.project +
-                    " is none; start in a project's directory");
-  }
-}
-
 void RequireOwnProject(const v1::StoredSession& record, const Spec& spec) {
   if (Contains(record.project(), spec.directory)) return;
   throw UserError("the name " + spec.session + " is taken by a session of " +
@@ -92,6 +84,17 @@ void MoveToCopy(Spec& spec) {
 
 }  // namespace
 
+void RequireCopyable(const Spec& spec) {
+  const bool is_shared = spec.project == "/tmp" || spec.project == "/var/tmp" ||
+                         (ParentOf(spec.project) == "/" && IsSystemPath(spec.project));
+  if (is_shared || Contains(spec.project, spec.home) ||
+      Contains(spec.project, spec.state_directory) ||
+      Contains(spec.state_directory, spec.project)) {
+    throw UserError("a session copies its project, and " + spec.project +
+                    " is none; start in a project's directory");
+  }
+}
+
 void Sessions::FindProject(const Sandbox& sandbox, Spec& spec) const {
   if (spec.session.empty()) return;
   std::optional<v1::StoredSession> record = sessions::LoadRecord(DirectoryOf(spec.session));
@@ -110,14 +113,14 @@ v1::StoredSession Sessions::Create(const Sandbox& sandbox, Spec& spec) {
   record.set_version(sessions::kStoredVersion);
   record.set_id(ToHex(RandomBytes(4)));
   record.set_project(spec.project);
-  record.set_created(sessions::Now());
+  record.set_created(MicrosecondsNow());
   const sessions::Places places = PlacesOf(spec.session, spec.project);
   const std::string draft = JoinPath(ParentOf(places.directory), ".new-" + record.id());
   try {
     MakeDirectories(draft);
     sessions::ProjectCopy copy =
         sessions::CopyProject(host_, spec.project, JoinPath(draft, "project"),
-                              [&] { return sessions::HasExited(sandbox.process.get()); });
+                              [&] { return HasExited(sandbox.process.get()); });
     copy.base.set_version(sessions::kStoredVersion);
     const std::string base = JoinPath(draft, "base");
     WriteAll(Open(base, O_WRONLY | O_CREAT | O_EXCL, 0600).get(), copy.base.SerializeAsString(),
@@ -131,14 +134,14 @@ v1::StoredSession Sessions::Create(const Sandbox& sandbox, Spec& spec) {
           (others > 0 ? " and " + std::to_string(others) + " more" : ""));
     }
   } catch (const std::system_error& error) {
-    sessions::RemoveTree(draft);
+    RemoveTree(draft);
     const bool is_full = error.code().value() == ENOSPC || error.code().value() == EDQUOT;
     throw UserError("the session " + spec.session + " was not made: " + error.what() +
                     (is_full ? "; free space on the disk of " + state_directory_ +
                                    ", as with `agentjailctl session delete`"
                              : ""));
   } catch (...) {
-    sessions::RemoveTree(draft);
+    RemoveTree(draft);
     throw;
   }
   InBackground([places, desk = DeskOf(places.directory)] {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/directories.h"
 #include "base/text.h"
 #include "daemon/sessions/merge.h"
 #include "daemon/sessions/plan.h"

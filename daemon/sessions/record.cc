@@ -4,19 +4,14 @@
 
 #include <algorithm>
 #include <charconv>
-#include <chrono>
 #include <cstdio>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "daemon/sessions/stored.h"
 
 namespace agentjail::sessions {
-
-int64_t Now() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return duration_cast<std::chrono::microseconds>(now).count();
-}
 
 std::optional<v1::StoredSession> LoadRecord(const std::string& directory) {
   v1::StoredSession record;
@@ -35,7 +30,7 @@ void SaveRecord(const std::string& directory, v1::StoredSession record) {
 uint64_t NoteRun(const std::string& directory, bool begins) {
   const std::string path = JoinPath(directory, "runs");
   const UniqueFd file = Open(path, O_WRONLY | O_CREAT | O_APPEND, 0600);
-  const std::string line = (begins ? "B " : "E ") + std::to_string(Now()) + "\n";
+  const std::string line = (begins ? "B " : "E ") + std::to_string(MicrosecondsNow()) + "\n";
   WriteAll(file.get(), line, path);
   return Check(lseek(file.get(), 0, SEEK_CUR), "examine", path) / line.size();
 }
@@ -52,7 +47,7 @@ RunTimes ReadRuns(const std::string& directory, bool is_active) {
     begun = line[0] == 'B' ? times.latest : 0;
   }
   if (is_active && begun != 0) {
-    times.latest = Now();
+    times.latest = MicrosecondsNow();
     times.total += std::max<int64_t>(times.latest - begun, 0);
   }
   return times;

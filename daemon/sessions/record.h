@@ -9,8 +9,6 @@
 // A session's small files. A launch writes them, so it waits for no disk.
 namespace agentjail::sessions {
 
-int64_t Now();
-
 // Nothing if there is no such session.
 std::optional<v1::StoredSession> LoadRecord(const std::string& directory);
 void SaveRecord(const std::string& directory, v1::StoredSession record);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/directories.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
@@ -51,7 +52,7 @@ void Sessions::Start(Sandboxes& sandboxes) {
   const std::string all = SessionsDirectory(state_directory_);
   for (const DirectoryEntry& entry : host_.List(all, kMaxListedSessions)) {
     if (!entry.name.starts_with(".new-") && !entry.name.starts_with(".old-")) continue;
-    InBackground([path = JoinPath(all, entry.name)] { sessions::RemoveTree(path); });
+    InBackground([path = JoinPath(all, entry.name)] { RemoveTree(path); });
   }
 }
 
@@ -165,7 +166,7 @@ v1::Session Sessions::Delete(const v1::SessionQuery& query) {
   std::string doomed = JoinPath(ParentOf(directory), ".old-" + ToHex(RandomBytes(6)));
   if (rename(directory.c_str(), doomed.c_str()) == -1) doomed = directory;
   unlink(SessionLog(state_directory_, name).c_str());
-  sessions::RemoveTree(doomed);
+  RemoveTree(doomed);
   audit_.RecordSoon({.session = session.id(),
                      .kind = "file",
                      .verdict = "allow",

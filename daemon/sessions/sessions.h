@@ -89,4 +89,7 @@ class Sessions {
   std::list<std::future<void>> background_;
 };
 
+// Throws UserError if the project of `spec` is a shared directory, or overlaps HOME or our state.
+void RequireCopyable(const Spec& spec);
+
 }  // namespace agentjail

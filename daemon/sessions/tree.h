@@ -25,8 +25,6 @@ bool IsWithin(std::string_view directory, std::string_view path);
 // Changes whenever the file does.
 uint64_t StampOf(const struct stat& status);
 
-std::vector<std::string> NamesIn(int directory);
-
 // The files beneath a directory that a sandbox may have prepared, or may be changing: no link is
 // followed, and nothing blocks. For one thread.
 class Tree {
@@ -62,8 +60,5 @@ class Tree {
   UniqueFd last_;
   std::string last_path_;
 };
-
-// Whatever its modes and depth. An absent path is no error.
-void RemoveTree(const std::string& path);
 
 }  // namespace agentjail::sessions

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/directories.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "daemon/sessions/git_files.h"

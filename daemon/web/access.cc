@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/digest.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "daemon/audit/digest.h"
 
 namespace agentjail::web {
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/state.h"
@@ -152,13 +153,14 @@ Json OverviewJson(Daemon& daemon, AuditIndex& index, const Parameters& parameter
   size_t left_out = 0;
   for (const SandboxActivity& activity : ActivityBySandbox(index)) {
     const bool is_live = live.contains(activity.id);
-    if (is_live || ++ended <= kEndedSandboxesListed || activity.id == chosen) {
+    if (is_live || activity.id.empty() || ++ended <= kEndedSandboxesListed ||
+        activity.id == chosen) {
       sandboxes.push_back(SandboxJson(log, activity, is_live));
     } else {
       ++left_out;
     }
   }
-  const int64_t now = AuditTimeNow() / kMicroseconds;
+  const int64_t now = MicrosecondsNow() / kMicroseconds;
   return {{"progress", progress},
           {"sandboxes", std::move(sandboxes)},
           {"leftOut", left_out},

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/percent.h"
 #include "base/text.h"
 #include "daemon/http/message.h"
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "daemon/audit/audit_reader.h"
 #include "daemon/audit/database.h"
 #include "daemon/http/message.h"
 
@@ -19,11 +20,6 @@ constexpr auto kSearchTime = std::chrono::milliseconds(100);
 constexpr char kSelectRow[] =
     "SELECT id, time, session, kind, verdict, rule, subject, reason, details, body_hash"
     " FROM events WHERE ";
-
-StoredRow ReadRow(const Statement& rows) {
-  return {rows.Integer(0), rows.Integer(1), rows.Bytes(2), rows.Bytes(3), rows.Bytes(4),
-          rows.Bytes(5),   rows.Bytes(6),   rows.Bytes(7), rows.Bytes(8), rows.Bytes(9)};
-}
 
 // A search as SQL. Its text reaches SQLite only as the parameters from the third on.
 class Conditions {
@@ -79,7 +75,7 @@ RowSpan SpanOfRows(Database& database) {
 std::optional<StoredRow> FindRow(Database& database, int64_t id) {
   Statement rows(database, std::string(kSelectRow) + "id = ?");
   if (!rows.Bind(id).Step()) return std::nullopt;
-  return ReadRow(rows);
+  return RowAt(rows);
 }
 
 RowPage SearchRows(Database& database, const RowSearch& search) {
@@ -108,7 +104,7 @@ RowPage SearchRows(Database& database, const RowSearch& search) {
     rows.Bind(low).Bind(high);
     for (const std::string& text : conditions.texts) rows.Bind(text);
     while (!is_full() && rows.Step()) {
-      const StoredRow& row = page.rows.emplace_back(ReadRow(rows));
+      const StoredRow& row = page.rows.emplace_back(RowAt(rows));
       bytes += row.subject.size() + row.reason.size() + row.details.size();
     }
     page.cursor = is_full() ? page.rows.back().id : search.forward ? high : low;

@@ -1,8 +1,7 @@
 // Codex. `-c` outranks its files, and a later `-c` an earlier one.
-#include <openssl/sha.h>
-
 #include <nlohmann/json.hpp>
 
+#include "base/codex_trust.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -101,18 +100,6 @@ void Describe(Spec& spec, const Host& host) {
   SetBaseUrl(spec, kBaseUrl, custom, "https://api.openai.com/v1");
 }
 
-// Codex skips a hook until this hash of it is trusted.
-std::string TrustHash(std::string_view event, Json hook) {
-  hook["async"] = false;
-  Json identity = HookGroups(std::move(hook))[0];
-  identity["event_name"] = event;
-  const std::string text = identity.dump();
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return "sha256:" + ToHex(digest);
-}
-
 void RefuseOverrides(const Pin& pin) {
   const Arguments& argv = pin.spec.argv;
   for (const std::string& feature : OptionValues(argv, {"--disable"})) {
@@ -167,7 +154,7 @@ void PinHook(Pin& pin) {
   const auto add_hook = [&](const std::string& event, const std::string& key, const Json& hook) {
     set("hooks." + event, HookGroups(hook));
     trust["/<session-flags>/config.toml:" + key + ":0:0"] = {
-        {"enabled", true}, {"trusted_hash", TrustHash(key, hook)}};
+        {"enabled", true}, {"trusted_hash", CodexTrustHash(key, HookGroups(hook)[0])}};
   };
   Json hook = {{"command", ShellJoin(pin.Hook())}, {"timeout", kHookTimeoutSeconds}};
   add_hook("PostToolUse", "post_tool_use", hook);

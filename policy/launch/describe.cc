@@ -1,5 +1,7 @@
 #include "policy/launch/describe.h"
 
+#include <algorithm>
+
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/network/judge_host.h"
@@ -26,7 +28,6 @@ std::string DescribeTier(const Spec& spec) {
   if (spec.tier == Tier::kNone) return "none (nothing is confined)";
   if (spec.tier == Tier::kSeatbelt) return "seatbelt (sandbox-exec)";
   if (spec.tier == Tier::kMounts) return "mounts (namespaces and seccomp)";
-  if (spec.tier == Tier::kSeatbelt) return "seatbelt";
   if (spec.tier == Tier::kLandlock) {
     return "landlock (Landlock ABI " + std::to_string(spec.landlock_abi) +
            ", seccomp and a supervisor)";
@@ -58,7 +59,8 @@ void DescribeFiles(const Spec& spec, Page& page) {
 void DescribeNetwork(const Spec& spec, Page& page) {
   const NetworkPolicy& network = spec.policy->network;
   if (!IsRelayed(spec)) return page.Line("network:", "the caller's own");
-  if (!spec.permissions.empty() && spec.listeners.size() <= 1) {
+  if (!spec.permissions.empty() &&
+      std::ranges::count(spec.listeners, Listener::Kind::kTcp, &Listener::kind) == 0) {
     return page.Line("network:", spec.private_network ? "none but a private loopback"
                                  : spec.supervised    ? "none but its own servers"
                                                       : "none but this machine's loopback");

@@ -40,7 +40,7 @@ void AddGrants(const Spec& spec, const MountPlan& plan, v1::Confinement& confine
   }
 }
 
-void Confine(const Spec& spec, const MountPlan& plan, v1::Confinement& confinement) {
+void DescribeConfinement(const Spec& spec, const MountPlan& plan, v1::Confinement& confinement) {
   confinement.set_private_network(spec.private_network);
   confinement.set_private_processes(spec.private_processes);
   confinement.mutable_mounts()->Add(plan.steps.begin(), plan.steps.end());
@@ -73,7 +73,7 @@ v1::Listener::Kind ToWire(Listener::Kind kind) {
 v1::SandboxSpec ToWireSpec(const Spec& spec, const MountPlan& plan) {
   v1::SandboxSpec wire;
   wire.set_id(spec.id);
-  if (spec.tier != Tier::kNone) Confine(spec, plan, *wire.mutable_confinement());
+  if (spec.tier != Tier::kNone) DescribeConfinement(spec, plan, *wire.mutable_confinement());
   for (const Listener& listener : spec.listeners) {
     // Without a network namespace, the daemon answers on these in another way.
     const bool is_daemons = listener.kind == Listener::Kind::kTcp && listener.name != kDoorListener;

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/percent.h"
 #include "base/text.h"
 #include "policy/network/host_pattern.h"
 #include "policy/network/judge_host.h"
@@ -23,33 +24,15 @@ constexpr SchemeName kProxySchemes[] = {{"http", Proxy::Scheme::kHttp, 80},
                                         {"socks5", Proxy::Scheme::kSocks, 1080},
                                         {"socks5h", Proxy::Scheme::kSocks, 1080}};
 
-template <typename Number>
-bool ParseWhole(std::string_view text, Number& value, int base) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
-  return error == std::errc() && end == text.data() + text.size();
-}
-
-std::string DecodePercents(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    uint8_t byte = 0;
-    if (text[at] == '%' && at + 2 < text.size() && ParseWhole(text.substr(at + 1, 2), byte, 16)) {
-      decoded += static_cast<char>(byte);
-      at += 2;
-    } else {
-      decoded += text[at];
-    }
-  }
-  return decoded;
-}
-
 bool ItemCovers(std::string_view item, const std::string& host, uint16_t port) {
   if (item == "*") return true;
   if (const size_t slash = item.find('/'); slash != item.npos) {
     const auto network = Address::Parse(item.substr(0, slash));
     const auto address = Address::Parse(host);
     uint8_t bits = 0;
-    return network && address && ParseWhole(item.substr(slash + 1), bits, 10) &&
+    const char* last = item.data() + item.size();
+    const auto [end, error] = std::from_chars(item.data() + slash + 1, last, bits);
+    return network && address && error == std::errc() && end == last &&
            address->IsIn(*network, bits);
   }
   if (item.starts_with('*')) item.remove_prefix(1);
@@ -99,8 +82,8 @@ Proxy ParseProxyUrl(std::string_view url) {
   // The last @, since people leave theirs unescaped in passwords.
   if (const size_t at = url.rfind('@'); at != url.npos) {
     const size_t colon = std::min(url.find(':'), at);
-    proxy.user = DecodePercents(url.substr(0, colon));
-    if (colon < at) proxy.password = DecodePercents(url.substr(colon + 1, at - colon - 1));
+    proxy.user = PercentDecode(url.substr(0, colon));
+    if (colon < at) proxy.password = PercentDecode(url.substr(colon + 1, at - colon - 1));
     url.remove_prefix(at + 1);
   }
   auto address = ParseHostPort(url.substr(0, url.find('/')));

@@ -1,9 +1,9 @@
 #include "policy/rules/judge.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/path.h"
+#include "base/percent.h"
 #include "base/text.h"
 #include "policy/network/host_pattern.h"
 #include "policy/rules/command_judge.h"
@@ -77,19 +77,6 @@ Decision ExamineFiles(const v1::ToolCall& call, Findings& findings) {
     allowed_by = RuleId(spec.files.Governing(location.path));
   }
   return findings.Strictest(allowed_by);
-}
-
-std::string PercentDecode(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    unsigned byte = 0;
-    const bool escaped =
-        text[i] == '%' && i + 2 < text.size() &&
-        std::from_chars(&text[i + 1], &text[i + 1] + 2, byte, 16).ptr == &text[i + 1] + 2;
-    decoded += escaped ? static_cast<char>(byte) : text[i];
-    if (escaped) i += 2;
-  }
-  return decoded;
 }
 
 // A fetcher is more lenient than the relay, so this is too: no scheme, backslashes, a login.

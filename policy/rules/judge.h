@@ -13,6 +13,10 @@ class ToolCall;
 
 enum class Verdict { kAllow, kAsk, kDeny };  // Strictest last.
 
+inline const char* VerdictName(Verdict verdict) {
+  return verdict == Verdict::kAllow ? "allow" : verdict == Verdict::kAsk ? "ask" : "deny";
+}
+
 struct Decision {
   Verdict verdict = Verdict::kAllow;
   std::string rule;

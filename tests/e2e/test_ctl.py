@@ -105,6 +105,9 @@ def test_doctor_shows_each_network_setting_and_its_source(box):
     assert all(key in text for key in shown) and "hunter2" not in text
     assert box.audit(kind="launch", subject="true")
 
+    env = {"HTTP_PROXY": "http://plain.example.test:1", "ALL_PROXY": "http://all.example.test:1"}
+    assert ctl_json(box, "doctor", env=env)["network"]["network.proxy"]["source"] == "ALL_PROXY"
+
 
 def test_doctor_fails_on_a_broken_policy(box):
     box.policy("network:\n  locl: true\n")

@@ -5,7 +5,6 @@ import os
 import signal
 from pathlib import Path
 
-import pytest
 from support.box import wait_until
 from support.control import ctl_json
 
@@ -55,14 +54,13 @@ def test_with_nothing_to_confine_every_action_is_seen_to_work(box):
     assert all("user namespace" in each["remedy"] for each in lost(report).values())
 
 
-@pytest.mark.parametrize("feature, tier", [("landlock", "mounts")])
-def test_a_lower_tier_is_tried_too_and_each_loss_has_a_remedy(box, feature, tier):
-    report = doctor_without(box, feature)
-    assert report["ok"] and report["tier"] == tier, report
+def test_the_mounts_tier_loses_only_new_sockets(box):
+    report = doctor_without(box, "landlock")
+    assert report["ok"] and report["tier"] == "mounts", report
     kept = {each["name"] for each in report["guarantees"] if each["holds"]}
     assert kept >= {"secrets", "variables", "home", "tcp", "udp", "sockets", "processes", "hook"}
-    assert all(each["state"] == "warn" and each["remedy"] for each in lost(report).values())
-    assert ("new-sockets" in lost(report)) or tier == "landlock"
+    [(name, loss)] = lost(report).items()
+    assert (name, loss["state"]) == ("new-sockets", "warn") and "file.deny" in loss["remedy"]
 
 
 def test_what_the_policy_gives_up_is_named_with_its_line(box):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tomllib
 
 import pytest
 from support.agents import stand_in
@@ -86,6 +87,25 @@ def test_installing_from_another_place_replaces_the_hook(box):
     assert "new place/agentjail-hook'" in group["hooks"][0]["command"]
     box.ctl("uninstall").ok()
     assert not box.path(FILES["claude"]).exists()
+
+
+def test_codex_trusts_the_hook_again_after_it_moved_in_the_list(box):
+    box.ctl("install", "codex").ok()
+    settings = json.loads(box.read(FILES["codex"]))
+    settings["hooks"]["PreToolUse"].insert(0, {"hooks": [{"type": "command", "command": "mine"}]})
+    box.write(FILES["codex"], json.dumps(settings))
+    box.ctl("install", "codex").ok()
+    groups = json.loads(box.read(FILES["codex"]))["hooks"]["PreToolUse"]
+    assert ["agentjail" in json.dumps(group) for group in groups] == [False, True]
+    trust = tomllib.loads(box.read("~/.codex/config.toml"))["hooks"]["state"]
+    assert list(trust) == [f"{box.path(FILES['codex'])}:pre_tool_use:1:0"]
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "cursor", "gemini"])
+def test_uninstall_passes_over_a_broken_file_that_is_not_ours(box, name):
+    box.write(FILES[name], "{")
+    box.ctl("uninstall").ok()
+    assert box.read(FILES[name]) == "{"
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,10 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "base/base64.h"
+#include "base/percent.h"
 #include "daemon/http/relay/http1_parser.h"
+#include "daemon/http/request_rules.h"
 
 namespace agentjail {
 namespace {
@@ -28,8 +31,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   agentjail::ClassifyOpening(input);
   agentjail::ParseUrl(input);
-  agentjail::PercentDecode(input);
+  agentjail::IsPlainPath(input);
   agentjail::DecodeBase64(input);
+  if (agentjail::PercentDecode(agentjail::EncodeGrpcMessage(input)) != input) std::abort();
   for (const auto& [kind, start] :
        {std::pair(Kind::kRequest, ""),
         {Kind::kRequest, "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n"},

@@ -31,8 +31,7 @@ constexpr KnownFailure kKnownFailures[] = {
     {"(Forbidden)|is forbidden", "you may not use remote sessions in this namespace",
      "an administrator must apply agentjail's manifests and bind you to the Role agentjail-user "
      "(kubectl -n NAMESPACE create rolebinding NAME --role agentjail-user --user YOU); "
-     "cloud.namespace chooses "
-     "another namespace"},
+     "cloud.namespace chooses another namespace"},
     {"Unauthorized|must be logged in|provide credentials|getting credentials|expired certificate",
      "the cluster does not accept your login, which may have expired",
      "sign in again, until `kubectl auth whoami` works"},

@@ -1,10 +1,9 @@
 #include "client/ctl/cloud/manifests.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <cmath>
 
+#include "base/base64.h"
 #include "base/path.h"
 #include "base/pod_layout.h"
 
@@ -23,20 +22,12 @@ using NamedTexts = google::protobuf::RepeatedPtrField<v1::NamedText>;
 std::string Mebibytes(double gib) { return std::to_string(std::lround(gib * 1024)) + "Mi"; }
 std::string Millicores(double cpus) { return std::to_string(std::lround(cpus * 1000)) + "m"; }
 
-std::string Base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                              reinterpret_cast<const unsigned char*>(bytes.data()),
-                              static_cast<int>(bytes.size())));
-  return text;
-}
-
 std::string PackedVariables(const NamedTexts& variables) {
   std::string packed;
   for (const v1::NamedText& variable : variables) {
     packed += variable.name() + "=" + variable.text() + '\0';
   }
-  return Base64(packed);
+  return EncodeBase64(packed);
 }
 
 Json NewObject(const char* version, const char* kind, const std::string& session) {
@@ -162,7 +153,8 @@ Json ClaimManifest(const Record& record, const std::string& storage_class) {
 Json SecretManifest(const RemoteSession& session, const v1::CloudPlan& plan) {
   Json secret = OwnedObject("v1", "Secret", session);
   for (const NamedTexts* files : {&plan.launch().secret_files(), &plan.managed()}) {
-    for (const v1::NamedText& file : *files) secret["data"][file.name()] = Base64(file.text());
+    for (const v1::NamedText& file : *files)
+      secret["data"][file.name()] = EncodeBase64(file.text());
   }
   secret["data"][pod::kVariablesKey] = PackedVariables(plan.launch().secret_variables());
   return secret;

@@ -13,7 +13,7 @@ Json SecretManifest(const RemoteSession& session, const v1::CloudPlan& plan);
 Json LoginManifest(const RemoteSession& session, const v1::CloudLaunch::Login& login);
 Json NetworkPolicyManifest(const RemoteSession& session, const v1::Egress& egress);
 
-// Its managed layers are those of the first launch, of this machine and of the cluster.
+// Its managed layers are those of the latest launch, of this machine and of the cluster.
 Json PodManifest(const RemoteSession& session, const v1::CloudPlan& plan, const Survey& survey);
 
 }  // namespace agentjail::cloud

@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "base/text.h"
-#include "client/ctl/doctor/child.h"
+#include "client/ctl/child.h"
 
 namespace agentjail::ctl {
 

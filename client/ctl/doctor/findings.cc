@@ -28,18 +28,14 @@ Finding JudgeEvidence(const Evidence& evidence, const HostReport& host) {
   finding.holds = false;
   finding.detail = "a command can " + Join(evidence.possible, ", ");
   const bool kernel_is_old = host.landlock_abi < guarantee.landlock_abi && host.tier != "seatbelt";
-  const std::string upgrade = "run Linux " + guarantee.linux_version + " or later, with Landlock";
-  finding.state = "warn";
+  finding.state = "FAIL";
   if (host.tier == "none") {
-    finding.state = "FAIL";
     finding.remedy = Join(host.problems, "; ");
-  } else if (guarantee.needs_that_abi && kernel_is_old) {
-    finding.remedy = upgrade + ", or hide the socket's directory with file.deny";
-  } else if (host.HasTopTier() || guarantee.on_every_tier) {
-    finding.state = "FAIL";
-    finding.remedy = kFaultRemedy;
+  } else if (kernel_is_old) {
+    finding.state = "warn";
+    finding.remedy = guarantee.remedy_on_old_kernel;
   } else {
-    finding.remedy = Join(host.problems, "; ") + (kernel_is_old ? "; or " + upgrade : "");
+    finding.remedy = kFaultRemedy;
   }
   return finding;
 }
@@ -99,14 +95,17 @@ Waivers FindWaivers(ControlClient& daemon, const v1::Context& context,
   return waivers;
 }
 
-std::vector<Finding> Interpret(const Proof& proof, const HostReport& host, const Waivers& waivers) {
+std::vector<Finding> Interpret(const Proof& proof, const HostReport& host, const Waivers& waivers,
+                               bool is_managed) {
   std::vector<Finding> findings;
   findings.reserve(proof.evidence.size() + 1);
   for (const Evidence& evidence : proof.evidence) findings.push_back(JudgeEvidence(evidence, host));
   findings.push_back(JudgeHook(proof.hook_problem));
   for (Finding& finding : findings) {
     const auto waiver = waivers.find(finding.name);
-    if (waiver == waivers.end() || (host.tier == "none" && finding.state == "FAIL")) continue;
+    // Of all policy, only a managed one can be why a trial failed.
+    const bool is_fault = finding.state == "FAIL" && (host.tier == "none" || !is_managed);
+    if (waiver == waivers.end() || is_fault) continue;
     finding.state = "warn";
     finding.holds = false;
     finding.detail = waiver->second.detail;

@@ -39,6 +39,7 @@ using Waivers = std::map<std::string, Waiver>;  // By guarantee.
 Waivers FindWaivers(ControlClient& daemon, const v1::Context& context,
                     const v1::PolicyDescription& policy);
 
-std::vector<Finding> Interpret(const Proof& proof, const HostReport& host, const Waivers& waivers);
+std::vector<Finding> Interpret(const Proof& proof, const HostReport& host, const Waivers& waivers,
+                               bool is_managed);
 
 }  // namespace agentjail::ctl

@@ -19,10 +19,8 @@ struct Guarantee {
   std::string name;
   std::string promise;
   std::vector<Trial> trials;
-  bool on_every_tier = false;  // Otherwise a lower tier may lose it.
-  int landlock_abi = 0;        // With `linux_version`: what gives it on any tier.
-  std::string linux_version;
-  bool needs_that_abi = false;  // The top tier lacks it too on an older kernel.
+  int landlock_abi = 0;  // Below it, no Linux tier keeps the promise.
+  std::string remedy_on_old_kernel;
 };
 
 const std::vector<Guarantee>& Guarantees();

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "client/ctl/doctor/child.h"
+#include "client/ctl/child.h"
 
 // The process that tries things for `doctor`: once unconfined, and once in a sandbox.
 namespace agentjail::ctl {

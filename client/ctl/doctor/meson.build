@@ -1,5 +1,4 @@
 ctl_sources += files(
-  'child.cc',
   'findings.cc',
   'guarantees.cc',
   'hand.cc',

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/unique_fd.h"
-#include "client/ctl/doctor/child.h"
+#include "client/ctl/child.h"
 
 namespace agentjail::ctl {
 

@@ -41,9 +41,8 @@ v1::PodFrame StatusFrame(int status) {
 
 // The node takes a moment to report that the pod runs, and a resumed session's daemon can use it.
 void StartDaemonEarly() {
-  if (access(LogPath().c_str(), F_OK) == -1) {
-    return;
-  }
+  const bool has_run_before = access(LogPath().c_str(), F_OK) == 0;
+  if (!has_run_before) return;
   try {
     v1::StatusReply status;
     CallDaemon(ConnectToControl(), "/agentjail.v1.Control/Status", v1::Context(), status,

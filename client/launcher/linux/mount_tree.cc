@@ -5,13 +5,13 @@
 #include <sys/mount.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include <cstdio>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/system.h"
 
 namespace agentjail {
 namespace {
@@ -80,11 +80,8 @@ int DirectoryOpener::Open(std::string_view directory) {
   if (directory == "/") return root_.get();
   if (last_ && last_path_ == directory) return last_.get();
   last_path_ = directory;
-  const open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
   last_.reset();
-  last_.reset(static_cast<int>(
-      Check(syscall(SYS_openat2, root_.get(), last_path_.c_str() + 1, &how, sizeof how), "open",
-            directory)));
+  last_ = OpenWithoutLinks(root_.get(), last_path_);
   return last_.get();
 }
 

@@ -56,11 +56,6 @@ std::optional<int> StatusOfZombie(pid_t pid) {
   return ParseNumber(line.substr(line.rfind(' ') + 1));
 }
 
-bool HasExited(int process) {
-  pollfd watched{.fd = process, .events = POLLIN};
-  return poll(&watched, 1, 0) == 1;
-}
-
 constexpr int kPeerPidfd = 77;  // SO_PEERPIDFD, which Debian's headers lack.
 
 // Where the kernel can tell: whether the process that connected is gone, and its ID free for reuse.

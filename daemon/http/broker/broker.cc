@@ -1,9 +1,9 @@
 #include "daemon/http/broker/broker.h"
 
-#include <openssl/sha.h>
-
 #include <algorithm>
 
+#include "base/base64.h"
+#include "base/digest.h"
 #include "base/text.h"
 #include "daemon/http/request_rules.h"
 #include "policy/network/judge_host.h"
@@ -94,11 +94,8 @@ std::string Objection(const Credential& credential, const Policy& policy, const 
 std::string MakePlaceholder(std::string_view name, std::string_view secret) {
   const auto* prefix = std::ranges::find_if(
       kTokenPrefixes, [&](std::string_view known) { return secret.starts_with(known); });
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(name.data()), name.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
   return std::string(prefix == std::end(kTokenPrefixes) ? "" : *prefix) + "agentjail_placeholder_" +
-         ToHex(digest.substr(0, 10));
+         ToHex(Sha256Digest(name).substr(0, 10));
 }
 
 bool IsFor(const Credential& credential, const Peer& peer) {

@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "base/base64.h"
+#include "base/percent.h"
 #include "base/text.h"
 #include "policy/secrets/names.h"
 #include "policy/secrets/redact.h"

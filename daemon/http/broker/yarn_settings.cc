@@ -1,5 +1,6 @@
 #include <yaml-cpp/yaml.h>
 
+#include "base/base64.h"
 #include "daemon/http/broker/settings_files.h"
 #include "policy/secrets/names.h"
 #include "policy/secrets/redact.h"

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -33,12 +34,6 @@ constexpr std::pair<const char*, std::string_view> kCaSettings[] = {
     {".pip/pip.conf", "cert"},
     {".config/pip/pip.conf", "cert"},
     {".cargo/config.toml", "cainfo"}};
-
-std::string OnlyCertificates(std::string_view pem) {
-  std::string kept;
-  for (const std::string& certificate : SplitCertificates(pem)) kept += ToPem(certificate);
-  return kept;
-}
 
 std::set<std::string> FilesOfTools(const Spec& spec, const Host& host) {
   std::set<std::string> files;
@@ -90,6 +85,12 @@ std::string ToPem(std::string_view certificate) {
     pem += EncodeBase64(certificate.substr(at, 48)) + "\n";
   }
   return pem.append(kPemEnd) + "\n";
+}
+
+std::string OnlyCertificates(std::string_view pem) {
+  std::string kept;
+  for (const std::string& certificate : SplitCertificates(pem)) kept += ToPem(certificate);
+  return kept;
 }
 
 Roots ReadRoots(const Spec& spec, const Host& host) {

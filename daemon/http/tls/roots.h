@@ -32,6 +32,7 @@ Roots ReadRoots(const Spec& spec, const Host& host);
 // The DER of each certificate in `pem`. Anything else there, such as a key, is left out.
 std::vector<std::string> SplitCertificates(std::string_view pem);
 std::string ToPem(std::string_view certificate);
+std::string OnlyCertificates(std::string_view pem);
 
 // A client context that verifies against `roots`. Making one takes tens of milliseconds, so
 // sandboxes with the same roots share it. Safe to call from any thread.

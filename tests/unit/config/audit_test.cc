@@ -197,6 +197,9 @@ TEST_F(AuditTest, ACorruptFileIsSetAsideWhole) {
   EXPECT_EQ(ReadFile(Row(1).subject(), 1 << 20), Noise(10000));
   EXPECT_THAT(log_->Problems(), ElementsAre(HasSubstr(Row(1).subject())));
   EXPECT_EQ(log_->Verify().rows(), 2);
+  EXPECT_THAT(log_->Verify().problem(), HasSubstr(Row(1).subject()));
+  std::filesystem::remove(Row(1).subject());
+  EXPECT_EQ(log_->Verify().problem(), "");
 }
 
 TEST_F(AuditTest, DamageFoundByAReadIsSetAsideToo) {

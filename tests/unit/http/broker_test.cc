@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <openssl/ssl.h>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "daemon/audit/audit_sink.h"
 #include "daemon/http/broker/settings_files.h"

@@ -5,6 +5,9 @@
 
 #include <random>
 
+#include "base/base64.h"
+#include "base/browser_command.h"
+#include "base/percent.h"
 #include "daemon/http/browser.h"
 #include "daemon/http/capture/body.h"
 #include "daemon/http/capture/usage.h"
@@ -158,6 +161,13 @@ TEST(Url, RefusesFormsThatClientsReadDifferently) {
             std::tuple("u:p", "::1", 8443, "/a?b"));
 }
 
+TEST(Percent, RoundTripsAndKeepsWhatIsNoEscape) {
+  EXPECT_EQ(PercentEncode("a:b@/é"), "a%3Ab%40%2F%C3%A9");
+  EXPECT_EQ(EncodeGrpcMessage(" 5% of a:b\n "), "%205%25 of a:b%0A%20");
+  EXPECT_EQ(PercentDecode("a%3Ab%40%2f%C3%A9"), "a:b@/é");
+  EXPECT_EQ(PercentDecode("%zz%4z%-1%4"), "%zz%4z%-1%4");
+}
+
 TEST(Base64, RoundTrips) {
   std::mt19937 random(1);
   for (std::string bytes; bytes.size() < 70; bytes += static_cast<char>(random())) {
@@ -255,7 +265,9 @@ TEST(CapturedBody, IsCutBetweenWordsAndSharesABudget) {
 
 TEST(BrowserCommand, KeepsTheUrlOneWord) {
   const char* url = "https://a.test/?x=$(y);%s";
-  EXPECT_THAT(BrowserCommand("", url), ElementsAre("xdg-open", url));
+  EXPECT_THAT(BrowserCommand(" ", url), ElementsAre());
+  EXPECT_THAT(BrowserCommand("lynx", url), ElementsAre("lynx", url));
+  EXPECT_THAT(BrowserCommand("chromium --app=%s", "a"), ElementsAre("chromium", "--app=a"));
   EXPECT_THAT(BrowserCommand("firefox  --new-tab '%s'", url),
               ElementsAre("firefox", "--new-tab", url));
 }

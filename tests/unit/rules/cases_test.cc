@@ -34,7 +34,7 @@ TEST(BuiltInRules, GiveEveryLabelledCaseItsVerdict) {
       const Decision decision = scene.Judge(one.call);
       EXPECT_EQ(one.Accepts(decision.verdict), !one.known_miss)
           << line << "\n"
-          << NameOf(decision.verdict) << " by " << decision.rule;
+          << VerdictName(decision.verdict) << " by " << decision.rule;
     }
   }
   EXPECT_GT(count, 250);

@@ -40,7 +40,7 @@ void PrintVerdict(const Scene& scene, const Case& one) {
   const auto start = std::chrono::steady_clock::now();
   const Decision decision = scene.Judge(one.call);
   const std::chrono::duration<double, std::micro> took = std::chrono::steady_clock::now() - start;
-  std::cout << NameOf(decision.verdict) << '\t'
+  std::cout << VerdictName(decision.verdict) << '\t'
             << (one.Accepts(decision.verdict) ? "fits" : "wrong") << '\t' << took.count() << '\t'
             << decision.rule << '\t' << decision.reason;
 }

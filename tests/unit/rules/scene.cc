@@ -70,11 +70,7 @@ Case Case::Read(const std::string& line) {
 }
 
 bool Case::Accepts(Verdict verdict) const {
-  return expect == "not-allow" ? verdict != Verdict::kAllow : expect == NameOf(verdict);
-}
-
-std::string_view NameOf(Verdict verdict) {
-  return verdict == Verdict::kAllow ? "allow" : verdict == Verdict::kAsk ? "ask" : "deny";
+  return expect == "not-allow" ? verdict != Verdict::kAllow : expect == VerdictName(verdict);
 }
 
 }  // namespace agentjail

@@ -34,6 +34,4 @@ struct Case {
   bool Accepts(Verdict verdict) const;
 };
 
-std::string_view NameOf(Verdict verdict);
-
 }  // namespace agentjail

@@ -15,6 +15,7 @@
 #include <cstring>
 #include <optional>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/supervision.h"
@@ -68,17 +69,15 @@ class Services {
 };
 
 // The process between the launcher's and the command's.
-class Keeper {
+class Subreaper {
  public:
   // Returns in the child; the launcher's own process never does.
-  Keeper() {
-    int ends[2];
-    Check(pipe2(ends, O_CLOEXEC), "pipe");
-    UniqueFd reader(ends[0]);
-    reports_.reset(ends[1]);
+  Subreaper() {
+    Pipe pipe = MakePipe();
+    reports_ = std::move(pipe.writer);
     if (const pid_t child = Check(fork(), "fork"); child != 0) {
       reports_.reset();
-      parent_.StandInThrough(std::move(reader), child);
+      parent_.StandInThrough(std::move(pipe.reader), child);
     }
     Check(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
   }
@@ -91,7 +90,7 @@ class Keeper {
       parent_.RestoreSignals();
       return true;
     }
-    setpgid(0, 0);  // What stops or kills the command's whole group must leave its keeper.
+    setpgid(0, 0);  // What stops or kills the command's whole group must leave its subreaper.
     Report(command_);
     return false;
   }
@@ -156,13 +155,10 @@ std::string WhyCannotRead(pid_t process) {
 void ContinueSupervised(const v1::Confinement& confinement, Door door,
                         const std::function<void()>& before_fork,
                         const std::function<UniqueFd()>& confine) {
-  Keeper keeper;
+  Subreaper subreaper;
   before_fork();
-  int ends[2];
-  Check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), "socketpair");
-  UniqueFd ours(ends[0]);
-  UniqueFd commands(ends[1]);
-  if (keeper.ForkCommand()) {
+  auto [ours, commands] = MakeSocketPair(SOCK_SEQPACKET);
+  if (subreaper.ForkCommand()) {
     ours.reset();
     const UniqueFd listener = confine();
     SendParcel(commands.get(), std::to_string(getpid()), std::vector{listener.get()});
@@ -183,14 +179,14 @@ void ContinueSupervised(const v1::Confinement& confinement, Door door,
   } catch (const std::exception&) {
     services.reset();  // The command hears nothing, and gives up.
   }
-  keeper.Keep(services ? &*services : nullptr);
+  subreaper.Keep(services ? &*services : nullptr);
 }
 
 void ContinueNarrowed(const v1::Confinement& confinement, const std::function<void()>& confine) {
-  Keeper keeper;
+  Subreaper subreaper;
   const std::string bytes = confinement.SerializeAsString();
   Check(prctl(kAskToNarrow, bytes.data(), bytes.size()), "ask the supervisor to narrow");
-  if (!keeper.ForkCommand()) keeper.Keep(nullptr);
+  if (!subreaper.ForkCommand()) subreaper.Keep(nullptr);
   confine();  // First, while the supervisor still lists directories for the wider domain.
   MarkAsNarrowed();
 }

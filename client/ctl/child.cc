@@ -1,4 +1,4 @@
-#include "client/ctl/doctor/child.h"
+#include "client/ctl/child.h"
 
 #include <poll.h>
 #include <spawn.h>

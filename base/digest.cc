@@ -1,4 +1,4 @@
-#include "daemon/audit/digest.h"
+#include "base/digest.h"
 
 #include <openssl/evp.h>
 
