@@ -37,7 +37,8 @@ std::string Strict(std::string_view original, size_t* deepest = nullptr) {
   std::string text(original);
   if (text.starts_with("\xEF\xBB\xBF")) text.replace(0, 3, 3, ' ');
   size_t depth = 0;
-  size_t comma = kNowhere;
+  size_t comma = kNowhere;  // Just passed, after a value.
+  bool just_opened = false;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (c == ' ' || c == '\t' || c == '\r' || c == '\n') continue;
@@ -52,7 +53,8 @@ std::string Strict(std::string_view original, size_t* deepest = nullptr) {
       if (depth > 0) --depth;
       if (comma != kNowhere) text[comma] = ' ';
     }
-    comma = c == ',' ? i : kNowhere;
+    comma = c == ',' && !just_opened ? i : kNowhere;
+    just_opened = c == '{' || c == '[';
   }
   return text;
 }
@@ -195,7 +197,7 @@ class Editor {
     const std::vector<Child> children = Children(container);
     const size_t close = ValueEnd(strict_, container) - 1;
     const size_t position = text_.find_last_not_of(kSpace, close - 1) + 1;
-    const bool spans_lines = text_.find('\n', position) < close;
+    const bool spans_lines = text_.find_first_of("\r\n", position) < close;
     const std::string outer = IndentAt(container);
     const std::string indent = outer + unit_;
     std::string added = Break(indent);

@@ -1,9 +1,9 @@
-agentjail_sources += files(
+shield_flag_sources = files('shield_flags.cc')
+agentjail_sources += shield_flag_sources + files(
   'handover.cc',
   'launch.cc',
   'session_launch.cc',
   'shield.cc',
-  'shield_flags.cc',
 )
 confinement_sources = {'macos': files('macos/platform.cc')}
 confinement_sources += {'linux': files(

@@ -1,4 +1,2 @@
-agentjail_sources += files(
-  'permish.cc',
-  'permish_flags.cc',
-)
+permish_flag_sources = files('permish_flags.cc')
+agentjail_sources += permish_flag_sources + files('permish.cc')

@@ -143,7 +143,11 @@ std::string TomlValue(const nlohmann::json& value) {
 void SetTomlKey(std::string& text, const KeyPath& path, const nlohmann::json& value) {
   nlohmann::json wanted = ParseToml(text, "the settings");
   nlohmann::json* table = &wanted;
-  for (size_t i = 0; i + 1 < path.size(); ++i) table = &(*table)[path[i]];
+  for (size_t i = 0; i + 1 < path.size(); ++i) {
+    table = &(*table)[path[i]];
+    if (!table->is_null() && !table->is_object())
+      throw UserError("'" + path[i] + "' is not a table");
+  }
   (*table)[path.back()] = value;
   if (value.is_null()) table->erase(path.back());
 

@@ -1,6 +1,7 @@
 # A target is NAME_fuzz.cc. NAME.seeds holds a first input on each line, with printf's escapes.
 targets = {
   'capture': [],
+  'command_line': [permish_flag_sources, shield_flag_sources, time_sources],
   'dns': [],
   'git_config': [],
   'grpc_session': [],
@@ -18,7 +19,9 @@ targets = {
   'rule_pack': [],
   'settings_text': [],
   'shell': [],
+  'stored_files': [],
   'tls_hello': [],
+  'tool_output': [],
 }
 foreach name, client_sources : targets
   executable(

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "policy/files/glob.h"
 #include "policy/network/resolver_files.h"
 #include "policy/secrets/redact.h"
 
@@ -16,6 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (agentjail::ToValidUtf8(shown) != shown) std::abort();
 
   agentjail::GlobMatch(text.substr(0, size / 2), text.substr(size / 2), '/');
+  agentjail::ExpandBraces(text);
   for (const std::string& name : agentjail::NamesInHostsFile(text, agentjail::Address::V4(1))) {
     if (name.empty()) std::abort();
   }

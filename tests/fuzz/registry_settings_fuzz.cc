@@ -11,5 +11,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   agentjail::BrokerNetrc(input, servers, credentials);
   agentjail::BrokerMaven(input, {}, credentials);
   agentjail::BrokerCargo(input, input, credentials);
+  agentjail::BrokerYarn(std::string(input), {}, credentials);
   return 0;
 }

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "policy/agents/toml.h"
 
 namespace agentjail {
 namespace {
@@ -40,6 +41,12 @@ TEST(JsonText, FollowsTheFilesIndentationAndLineEnds) {
   EXPECT_EQ(text, "{\r\n\t\"a\": 1, // kept\r\n\t\"b\": {\r\n\t\t\"c\": true\r\n\t}\r\n}\r\n");
 }
 
+TEST(JsonText, AddsNothingToACommentThatEndsInALoneReturn) {
+  std::string text = "{\"a\": 1 // kept\r}";
+  SetJsonMember(text, {"b"}, 2);
+  EXPECT_EQ(ParseJsonSettings(text, "f").dump(), R"({"a":1,"b":2})");
+}
+
 TEST(JsonText, RandomEditsAgreeWithTheParsedTree) {
   std::mt19937 random(7);
   const auto key = [&] { return std::string(1, "abc\""[random() % 4]); };
@@ -65,11 +72,23 @@ TEST(JsonText, NamesWhatIsWrong) {
   const auto parse = [](const std::string& text) { return [=] { ParseJsonSettings(text, "f"); }; };
   EXPECT_TRUE(ParseJsonSettings(" \n", "f").empty());
   EXPECT_THAT(parse("{\n\"a\": }"), ThrowsMessage<UserError>(HasSubstr("f:2: not valid JSON")));
+  EXPECT_THAT(parse("{,}"), ThrowsMessage<UserError>(HasSubstr("not valid JSON")));
+  EXPECT_THAT(parse(R"({"a": [ ,]})"), ThrowsMessage<UserError>(HasSubstr("not valid JSON")));
   EXPECT_THAT(parse("[]"), ThrowsMessage<UserError>(HasSubstr("not a JSON object")));
   EXPECT_THAT(parse(std::string(100000, '[')), ThrowsMessage<UserError>(HasSubstr("limit")));
   std::string text = R"({"a": 1})";
   EXPECT_THROW(SetJsonMember(text, {"a", "b"}, 1), UserError);
   EXPECT_THROW(AppendJsonItem(text, {"a"}, 1), UserError);
+}
+
+TEST(TomlText, RefusesAKeyBeneathAValue) {
+  std::string text = "a = 1\n";
+  EXPECT_THAT(
+      [&] {
+        agents::SetTomlKey(text, {"a", "b"}, 2);
+      },
+      ThrowsMessage<UserError>(HasSubstr("'a' is not a table")));
+  EXPECT_EQ(text, "a = 1\n");
 }
 
 }  // namespace
