@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "daemon/sessions/guard.h"
 #include "daemon/sessions/history.h"
 
 namespace agentjail::sessions {
@@ -154,22 +155,6 @@ class ChangeFinder {
     }
   }
 
-  // Git takes a directory with HEAD, config and objects for a repository, whatever its name.
-  bool ConfiguresBareRepository(const std::string& path) const {
-    const std::string name = NameOf(path);
-    std::string directory = DirectoryOf(path);
-    if (NameOf(directory) == "hooks") {
-      directory = DirectoryOf(directory);
-    } else if (name != "config" && name != "config.worktree" && name != "commondir" &&
-               name != "HEAD") {
-      return false;
-    }
-    const auto has = [&](const char* entry) {
-      return present_.contains(Beneath(directory, entry));
-    };
-    return has("commondir") || (has("objects") && has("refs"));
-  }
-
   void Compare(const std::string& path) {
     Changes::Change change{EntryAt(changes_.base, path), EntryAt(present_, path)};
     if (change.before == change.after || changes_.paths.contains(path)) return;
@@ -181,7 +166,8 @@ class ChangeFinder {
       change.after.id = workspace_.objects.Store(content->bytes);
     }
     if (change.before.IsFile() && !workspace_.objects.Has(change.before.id)) change.before.id = "";
-    change.withheld = change.after.IsFile() && ConfiguresBareRepository(path)
+    const auto is_present = [&](const std::string& other) { return present_.contains(other); };
+    change.withheld = change.after.IsFile() && ConfiguresBareRepository(path, is_present)
                           ? "git would obey it as a repository's own"
                           : guard_(path, change.after);
     changes_.paths.emplace(path, std::move(change));

@@ -76,4 +76,19 @@ Guard MakeGuard(std::shared_ptr<const Spec> spec, std::string project) {
   };
 }
 
+// Git takes a directory with HEAD, objects and refs for a repository, whatever its name. A later
+// apply could add the two folders, so HEAD and settings never come together even without them.
+bool ConfiguresBareRepository(const std::string& path,
+                              const std::function<bool(const std::string&)>& exists) {
+  const std::string name = NameOf(path);
+  const bool is_hook = NameOf(DirectoryOf(path)) == "hooks";
+  const std::string directory = DirectoryOf(is_hook ? DirectoryOf(path) : path);
+  const auto has = [&](const char* entry) { return exists(Beneath(directory, entry)); };
+  const auto is_repository = [&] { return has("commondir") || (has("objects") && has("refs")); };
+  if (is_hook || name == "config" || name == "config.worktree" || name == "commondir") {
+    return has("HEAD") || is_repository();
+  }
+  return name == "HEAD" && (has("config") || has("hooks") || is_repository());
+}
+
 }  // namespace agentjail::sessions

@@ -12,4 +12,8 @@ namespace agentjail::sessions {
 // with `spec`, launched in `project` itself, could not write.
 Guard MakeGuard(std::shared_ptr<const Spec> spec, std::string project);
 
+// Whether git would obey the file at `path` as a repository's own, among the paths that `exists`.
+bool ConfiguresBareRepository(const std::string& path,
+                              const std::function<bool(const std::string&)>& exists);
+
 }  // namespace agentjail::sessions

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "daemon/sessions/guard.h"
 #include "daemon/sessions/history.h"
 #include "daemon/sessions/merge.h"
 #include "daemon/sessions/plan.h"
@@ -111,15 +112,25 @@ class CommitPlanner {
     return cleaned(tip);
   }
 
+  // A checkout puts the commit's files beside those that the apply brings.
+  bool IsOfBareRepository(const Id& tree, const std::string& path) {
+    return ConfiguresBareRepository(path, [&](const std::string& other) {
+      return objects_.Find(tree, other).mode != 0 ||
+             plan_.workspace.work.Stat(Beneath(top_, other));
+    });
+  }
+
   Id CleanedTree(const Id& tree, const std::vector<Id>& parents) {
     Entries restored;
     const auto inspect = [&](const std::string& path, const Entry& before, const Entry& after) {
       const std::string whole = Beneath(top_, path);
       const auto change = plan_.changes.paths.find(whole);
       const bool withheld = change != plan_.changes.paths.end() && !change->second.withheld.empty();
-      if (!withheld && plan_.guard(whole, after).empty()) return;
+      const bool bare = after.IsFile() && IsOfBareRepository(tree, path);
+      if (!withheld && !bare && plan_.guard(whole, after).empty()) return;
       const auto has_it = [&](const Id& parent) {
-        return objects_.Find(objects_.TreeOf(parent), path) == after;
+        const Id theirs = objects_.TreeOf(parent);
+        return objects_.Find(theirs, path) == after && (!bare || IsOfBareRepository(theirs, path));
       };
       if (parents.size() > 1 && std::ranges::any_of(parents, has_it)) return;
       restored[path] = before;

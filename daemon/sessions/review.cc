@@ -90,12 +90,16 @@ v1::SessionChanges Apply(const Places& places, const v1::SessionReview& review,
       report.add_notices("the interrupted apply is now finished");
       return report;
     }
+    report.set_applied(false);  // That was the undo.
   }
   Comparison comparison(places, review, guard, journal, report);
   Plan& plan = comparison.plan();
   PlanFiles(plan);
+  const auto notices_of_changes = report.notices();
   PlanCommits(plan);
   const bool stopped = !report.conflicts().empty() && review.on_conflict() == review.STOP;
+  // The later notices name branches that would have been made.
+  if (stopped && !review.dry_run()) *report.mutable_notices() = notices_of_changes;
   if (stopped || review.dry_run() || plan.steps.ByteSizeLong() == 0) return report;
   plan.steps.set_project(places.project);
   ExportCommits(plan);

@@ -153,6 +153,15 @@ def test_conflicts_overwrite_nothing(box):
     assert whole_state(box) == before
 
 
+def test_a_stopped_apply_says_what_it_leaves_out_and_promises_no_branch(box):
+    work(box, "echo theirs >> a; git commit -qam theirs; echo out > .gitignore; echo built > out")
+    box.sh("echo ours >> a; git commit -qam ours").ok()
+    stopped = apply(box)
+    assert "files that git ignores are left out" in stopped.err
+    assert "session/try/main" not in stopped.err + apply(box, "--json").out
+    assert "session/try/main" in apply(box, "--conflicts=skip").err
+
+
 def test_triggers_stay_behind_in_files_and_in_commits(box):
     box.sh("git config core.hooksPath tools/hooks; git config include.path ../local.inc").ok()
     work(box, "true")
@@ -174,6 +183,27 @@ def test_triggers_stay_behind_in_files_and_in_commits(box):
     assert box.sh("git show --format=%s --name-only; git status --short").ok().split() == [
         *("all", "bare/objects/keep", "bare/refs/keep", "fine", "??", "inner/")
     ]
+
+
+@pytest.mark.parametrize("folders", ["r/objects r/refs", "r"])
+def test_a_bare_repository_comes_back_neither_in_a_commit_nor_in_parts(box, folders):
+    work(box, "true")
+    wait_for_exit(box)
+    make = f"mkdir -p {folders}; for d in {folders}; do touch $d/keep; done; touch r/HEAD r/config"
+    box.sh(f"{make}; git add -A; git commit -qm bare; rm -r r", cwd=copy_of(box)).ok()
+    apply(box).ok()
+    files = box.sh("git ls-tree -r --name-only HEAD r").ok().split()
+    assert files == [f"{folder}/keep" for folder in folders.split()]
+
+    box.sh(make, cwd=copy_of(box)).ok()
+    changes = statuses(diff(box))
+    assert changes["r/HEAD"] == changes["r/config"] == "withheld"
+
+
+def test_delete_tells_of_work_on_another_branch(box):
+    work(box, "git switch -qc fix; echo fixed >> a; git commit -qam fix; git switch -q main")
+    declined = session(box, "delete", "try", input="n\n")
+    assert declined.status == 1 and "also changed the branch fix" in declined.err
 
 
 def test_no_link_is_followed_on_either_side(box):

@@ -193,6 +193,7 @@ class LocalBackend : public SessionBackend {
     *review.mutable_context() = MakeContext(options_.scope);
     try {
       const auto changes = CallSessions<v1::SessionChanges>("Diff", review);
+      WarnAll(changes.notices());  // Such as of other branches, which are not counted.
       if (changes.files().empty() && changes.commits().empty()) return "";
       return ", with " + Plural(changes.files_size(), "changed file", "changed files") + " and " +
              Plural(changes.commits_size(), "commit", "commits") + " not applied";

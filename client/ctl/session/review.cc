@@ -178,10 +178,7 @@ int Reviewer::Run(const Options& options, Action action, const std::string& name
     action == kDiff ? PrintDiff(*this, name, changes)
                     : PrintOutcome(*this, action == kUndo, name, changes);
     FlushOutput();
-    // The notices of an apply tell what it does, and this one did nothing.
-    const bool stopped =
-        action != kDiff && !dry_run && !changes.applied() && !changes.conflicts().empty();
-    if (!stopped || conflicts != "stop") WarnAll(changes.notices());
+    WarnAll(changes.notices());
   }
   return changes.conflicts().empty() ? 0 : 1;
 }
