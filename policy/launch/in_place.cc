@@ -93,9 +93,13 @@ class StandInMover {
     }
     for (const auto& [ending, variable, option] : kMovableFiles) {
       if (!original.ends_with(ending)) continue;
+      // Options are split at spaces. The JVM takes quotes, and Maven does not.
+      const bool splits = !option.empty() && moved.find(' ') != moved.npos;
+      if (splits && variable == std::string_view("MAVEN_ARGS")) continue;
       std::string& value = spec_.environment[variable];
       if (option.empty()) value.clear();
-      value.append(value.empty() ? "" : " ").append(option).append(moved);
+      value.append(value.empty() ? "" : " ").append(option);
+      value.append(splits ? ShellQuote(moved) : moved);
       pointed = true;
     }
     return pointed;

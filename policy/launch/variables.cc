@@ -67,9 +67,11 @@ void SetSandboxVariables(Spec& spec, const Host& host) {
   if (!usable) environment["TMPDIR"] = "/tmp";
   if (!ConfinedInPlace(spec.tier)) return;
 
-  // Programs are built and run there, which a secret beside them would prevent.
+  // Programs are built and run there, which a secret beside them would prevent. On macOS they also
+  // reach their own Unix sockets only in the sandbox's directory.
   const PathRule& chosen = usable ? rule : spec.files.Governing(ResolvePath(host, "/tmp").path);
-  if (chosen.access != Access::kWrite || host.Stat(chosen.path).kind == NodeKind::kAbsent ||
+  if (spec.tier == Tier::kSeatbelt || chosen.access != Access::kWrite ||
+      host.Stat(chosen.path).kind == NodeKind::kAbsent ||
       SecretAmongWritable(spec.files, chosen.path) != nullptr) {
     environment["TMPDIR"] = OwnTemporaryDirectory(spec);
     environment["CLAUDE_CODE_TMPDIR"] = environment["TMPDIR"];

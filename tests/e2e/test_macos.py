@@ -70,6 +70,12 @@ def test_claude_is_hooked_and_recorded(mac):
     assert "no-git-push-force" in push and mac.audit(kind="provider")
 
 
+def test_the_temporary_directory_is_one_whose_sockets_can_be_reached(mac):
+    temporary = mac.shield('touch "$TMPDIR/file"; echo "$TMPDIR"').ok().strip()
+    lines = mac.read("~/profile").splitlines()
+    assert any("network-outbound" in line and f'"{temporary}"' in line for line in lines)
+
+
 def test_permish_gets_a_fresh_temporary_directory(mac):
     mac.cwd = mac.mkdir("~/caf\u00e9")
     temporary = mac.run(["permish", "--", *bash('ls -A "$TMPDIR"; echo "$TMPDIR"')]).ok()

@@ -75,6 +75,36 @@ def test_traffic_reaches_the_allowed_hosts_only(each_box, hosts):
         each_box.refused('"$@"', *python(send))
 
 
+def test_a_server_inside_hears_only_from_this_machine(contained, hosts):
+    serve = "import socket; s = socket.create_server(('', 8765)); print('up', flush=True); input()"
+
+    def reached_from_afar(argv):
+        server = contained.spawn(argv)
+        assert server.stdout.readline() == "up\n"
+        socket.create_connection(("127.0.0.1", 8765), 10).close()
+        with hosts.far_side(), socket.socket() as client:
+            client.settimeout(10)
+            reached = client.connect_ex(("203.0.113.1", 8765)) == 0
+        server.communicate("\n", 30)
+        return reached
+
+    assert reached_from_afar(python(serve))
+    assert not reached_from_afar(["agentjail", "run", "--", *python(serve)])
+
+
+def test_status_names_the_tier(contained):
+    live = contained.spawn(["agentjail", "run", "--", *bash("echo up; read _")])
+    assert live.stdout.readline() == "up\n"
+    assert [each["tier"] for each in ctl_json(contained, "status")["sandboxes"]] == ["landlock"]
+    live.communicate("\n", 30)
+
+
+def test_a_write_to_a_removed_file_makes_no_other(contained):
+    before = sorted(contained.project.iterdir())
+    contained.shield("exec 3>log; rm log; echo lost >/dev/fd/3 || true").ok()
+    assert sorted(contained.project.iterdir()) == before
+
+
 def test_the_tunnel_and_the_broker_work(contained, web):
     web.policy(
         contained, rest="credentials: {bindings: [{env_var: T, allowed_hosts: [shop.test]}]}"
@@ -84,6 +114,16 @@ def test_the_tunnel_and_the_broker_work(contained, web):
     )
     assert TOKEN not in contained.shield(script, env={"T": TOKEN}, flags=["--tunnel"]).ok()
     assert TOKEN in str(web.requests()) and recorded(contained, kind="net", verdict="allow")
+
+
+def test_java_starts_in_a_home_with_a_space(contained):
+    home = contained.mkdir(contained.root / "a b")
+    contained.env["HOME"] = str(home)
+    try:
+        result = contained.shield("java -XshowSettings:properties -version", flags=["--tunnel"])
+    finally:
+        contained.ctl("daemon", "stop")
+    assert result.status == 0 and f"javax.net.ssl.trustStore = {home}/" in result.err
 
 
 @pytest.mark.parametrize("name", NAMES)

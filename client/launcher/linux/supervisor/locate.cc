@@ -43,6 +43,8 @@ std::string WalkLinks(const Call& call, std::string rest, bool follow) {
       continue;
     }
     if (++links > kMaxLinksFollowed) Refuse(ELOOP);
+    // The link of a descriptor whose file was removed holds no path.
+    if (Contains("/proc", next) && target.ends_with(" (deleted)")) Refuse(ENOENT);
     if (target.starts_with('/')) path = "/";
     rest.insert(0, target + "/");
   }
