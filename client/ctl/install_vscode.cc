@@ -6,6 +6,7 @@
 #include "base/json_text.h"
 #include "base/path.h"
 #include "base/state.h"
+#include "base/system.h"
 #include "client/ctl/install_parts.h"
 
 namespace agentjail::install {
@@ -43,7 +44,9 @@ added. Use `--write-any` and `--full` only if the user asks.
 
 // The settings directories of the editors that have been run.
 std::vector<std::string> EditorDirectories() {
-  const std::string config = DirectoryFrom("XDG_CONFIG_HOME", ".config");
+  const std::string config = ThisSystem() == System::kMacos
+                                 ? JoinPath(HomeDirectory(), "Library/Application Support")
+                                 : DirectoryFrom("XDG_CONFIG_HOME", ".config");
   std::vector<std::string> directories = {
       JoinPath(config, "Code/User"), JoinPath(config, "Code - Insiders/User"),
       JoinPath(config, "Code - OSS/User"), JoinPath(config, "VSCodium/User"),

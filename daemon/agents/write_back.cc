@@ -50,6 +50,14 @@ void MoveOut(const std::string& from, const std::string& to) {
                fs::copy_options::skip_symlinks);
 }
 
+// Across file systems the move is a copy, and the old file must outlast one that fails.
+void MoveOver(const std::string& from, const std::string& to) {
+  const std::string draft = to + ".new-draft";
+  unlink(draft.c_str());
+  MoveOut(from, draft);
+  Check(rename(draft.c_str(), to.c_str()), "replace", to);
+}
+
 }  // namespace
 
 WriteBack::WriteBack(const Preparation& preparation, const Profile& profile)
@@ -186,10 +194,13 @@ void WriteBack::SaveLast(const std::string& name) {
   const bool real_is_unchanged = base && base == ReadRegularFile(real_path, kMaxCopiedBytes);
   const bool has_outgrown =
       node.kind == NodeKind::kFile && !ReadRegularFile(copy_path, kMaxCopiedBytes);
-  if (real_is_unchanged && (node.kind == NodeKind::kAbsent || has_outgrown)) {
+  if (real_is_unchanged && node.kind == NodeKind::kAbsent) {
     Check(unlink(real_path.c_str()), "remove", real_path);
+  } else if (real_is_unchanged && has_outgrown) {
+    MoveOver(copy_path, real_path);
+  } else if (node.kind == NodeKind::kDirectory || has_outgrown) {
+    MoveOut(copy_path, real_path);
   }
-  if (node.kind == NodeKind::kDirectory || has_outgrown) MoveOut(copy_path, real_path);
 }
 
 void WriteBack::Report(const std::string& path, const std::string& reason,

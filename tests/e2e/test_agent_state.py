@@ -102,6 +102,13 @@ def test_a_login_travels_both_ways_while_the_agent_runs(box):
     wait_until(lambda: not login.exists(), "the logout")
 
 
+def test_a_file_that_grows_large_replaces_the_real_one(box):
+    box.write("~/.codex/notes", "small\n")
+    launch(box, "codex", "head -c 2000000 /dev/zero >> ~/.codex/notes")
+    assert box.read("~/.codex/notes") == "small\n" + "\0" * 2_000_000
+    assert not list(box.path("~/.codex").glob("*draft"))
+
+
 def test_saving_goes_on_after_the_daemon_restarts(box):
     box.write("~/.claude/settings.json", "{}")
     script = """echo '{"model": "m"}' >~/.claude/settings.json; echo a >~/.claude/login.json"""

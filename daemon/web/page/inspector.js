@@ -10,6 +10,8 @@ const isHeaders = (name) => name.endsWith("_headers");
 
 /** @type {(text: string) => string} */
 function indented(text) {
+  // Parsing would round a number this long.
+  if (/[:,[]\s*-?\d{16}/.test(text)) return text;
   try {
     return JSON.stringify(JSON.parse(text), null, 2);
   } catch {
