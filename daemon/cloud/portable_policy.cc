@@ -118,6 +118,10 @@ std::string PortableUserPolicy(std::span<const PolicyLayer> layers, const Reloca
       writer.Add(*setting.key, setting.instance, WholeValue(setting, /*added_only=*/false));
     }
   }
+  for (const PolicyLayer& layer : layers.subspan(managed - layers.begin())) {
+    const Value* proxy = layer.Find("network.proxy");
+    if (proxy != nullptr && IsLocalProxy(*proxy)) lost.push_back("the proxy of " + layer.name);
+  }
   if (!lost.empty()) {
     launch.add_notices("a pod cannot reach this machine, so it goes without " + Join(lost, ", "));
   }

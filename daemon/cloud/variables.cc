@@ -1,13 +1,14 @@
 // The variables and credentials that go along.
 #include <algorithm>
-#include <cctype>
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/percent.h"
 #include "base/pod_layout.h"
 #include "base/text.h"
 #include "daemon/cloud/plan.h"
 #include "daemon/http/broker/sources.h"
+#include "policy/files/git_layout.h"
 #include "policy/network/upstream_proxy.h"
 #include "policy/secrets/environment.h"
 
@@ -28,15 +29,6 @@ bool IsPortable(std::string_view name, std::string_view value) {
   const auto covers = [&](std::string_view glob) { return GlobMatch(glob, name); };
   return !value.starts_with('/') && !value.starts_with('~') &&
          std::ranges::none_of(kVariablesOfThisMachine, covers);
-}
-
-std::string UrlEncoded(std::string_view text) {
-  std::string encoded;
-  for (const char c : text) {
-    const bool plain = std::isalnum(static_cast<unsigned char>(c)) != 0;
-    encoded += plain ? std::string(1, c) : "%" + ToHex({&c, 1});
-  }
-  return encoded;
 }
 
 // Finds each credential as the broker would, and hands it to the pod's broker.
@@ -84,15 +76,17 @@ class CredentialPacker {
     const HostPattern& host = credential.hosts[0];
     const std::string server =
         FormatHostPort(host.host, host.port == 443 ? std::nullopt : host.port);
+    const std::optional<GitLayout> git = ReadGitLayout(preparation_.host, spec_.project);
+    if (!git) return;
     const std::string config =
-        ReadSettingsFile(preparation_.host, spec_.project + "/.git/config").value_or("");
+        ReadSettingsFile(preparation_.host, git->common_directory + "/config").value_or("");
     const auto names = [&](const char* before) {
       return config.find(before + server + "/") != config.npos;
     };
     if (!names("https://") && !names("@")) return;
     const Login login = LoginOf(credential);
-    git_logins_ +=
-        "https://" + UrlEncoded(login.user) + ":" + UrlEncoded(login.secret) + "@" + server + "\n";
+    git_logins_ += "https://" + PercentEncode(login.user) + ":" + PercentEncode(login.secret) +
+                   "@" + server + "\n";
     launch_.add_credentials(credential.name);
   }
 

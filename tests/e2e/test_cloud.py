@@ -1,5 +1,6 @@
 """Remote sessions, on a real Kubernetes cluster."""
 
+import base64
 import json
 import os
 import shutil
@@ -213,6 +214,31 @@ def test_files_variables_and_streams_survive_a_stop(cluster, user, make_box):
     assert stranger.sh("git log --format=%s").ok() == "moved\nfirst\n"
 
 
+def test_only_certificates_go_out_and_no_apply_is_left_half_done(cluster, user, make_box):
+    new_pair = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=ca -keyout - -out - > ~/ca.crt"
+    user.sh(new_pair).ok()
+    assert "PRIVATE KEY" in user.read("~/ca.crt")
+    user.policy(POLICY + "network: {ca_file: ~/ca.crt}")
+    add = 'git -c protocol.file.allow=always submodule add -q "$PWD" $name'
+    user.sh(f"for name in config hooks; do {add}; done; git commit -qm modules").ok()
+    user.run(launch("echo work > done")).ok()
+    sent = base64.b64decode(cluster.get("secret/agentjail-try")["data"]["authorities.pem"])
+    assert b"CERTIFICATE" in sent and b"PRIVATE KEY" not in sent
+
+    other = cluster.admit(make_box())
+    other.cwd = other.mkdir("~/empty")
+    remote(other, "apply", "try").ok()
+    for name in ("config", "hooks"):
+        assert other.path(f".git/modules/{name}/HEAD").exists()
+        assert not other.path(f".git/modules/{name}/hooks").exists()
+
+    (journal,) = other.path("~/.agentjail/sessions/.fetched").glob("*/applies/1")
+    journal.write_bytes(journal.read_bytes() + b"\x10\x00")  # state: APPLYING
+    assert "was interrupted" in remote(other, "delete", "--yes", "try").err
+    remote(other, "apply", "try").ok()
+    remote(other, "delete", "--yes", "try").ok()
+
+
 def test_work_goes_on_when_the_terminal_disconnects(cluster, user):
     shell = ["agentjail", "run", "--cloud", "--session=try", "--", "bash", "--norc"]
     with Terminal(user, shell) as terminal:
@@ -280,6 +306,8 @@ def test_the_cluster_and_the_machine_set_floors(cluster, user, cluster_policy):
     try:
         managed.write_text("file: {read_only: [~/project/b]}")
         assert remote(user, "resume", "try").ok() == "README.md\n"
+        managed.write_text("network: {proxy: 'http://127.0.0.1:3128'}")
+        assert f"goes without the proxy of {managed}" in user.run(launch(write_both)).err
         managed.write_text("cloud: {enabled: false}")
         assert "remote sessions are off" in user.run(launch("true", name="new")).err
     finally:
@@ -306,6 +334,7 @@ def test_who_cannot_reach_the_cluster_is_told_why(cluster, user, make_box):
     user.write("~/.kube/config", config.replace(":6443", ":1"))
     assert "no cluster answers" in refusal(user)
     user.write("~/.kube/config", config)
+    assert "start in a project's directory" in refusal(user, cwd="/tmp")
     user.policy("")
     assert "policy set cloud.image" in refusal(user)
     assert cluster.objects() == []
@@ -347,6 +376,8 @@ def test_a_broken_upload_or_a_missing_program_leaves_nothing(cluster, user):
         process.wait(60)
         assert states(user) == ({} if number == signal.SIGINT else {"try": "incomplete"})
     assert user.run(launch("ls")).ok() == "README.md\nlarge\n"
+    assert user.run(["agentjail", "run", "--cloud", "--session=try", "--", "mkae"]).status == 127
+    assert remote(user, "resume", "try").ok() == "README.md\nlarge\n"
 
 
 def test_a_full_volume_loses_no_work(cluster, user):

@@ -96,6 +96,11 @@ class CloudBackend : public ctl::SessionBackend {
     Situation situation(options_, name);
     std::vector<RemoteSession>& found = situation.survey.sessions;
     RemoteSession& session = found.empty() ? situation.Require(name) : found[0];
+    if (LocalFiles(session.record).HasInterruptedApply()) {
+      throw UserError("an apply of " + name +
+                      " was interrupted; first finish it with `session apply " + name +
+                      "`, or take it back with --undo");
+    }
     if (!yes && !ctl::Confirm(std::string("Delete the ") + session.State() + " remote session " +
                               name + ", with all that was not applied? This cannot be undone.")) {
       ctl::Warn("nothing was deleted; answer yes, or pass --yes");

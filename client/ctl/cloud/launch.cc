@@ -201,6 +201,17 @@ void TakeBack(const Cluster& cluster, const std::string& name) {
   }
 }
 
+// After a launch that did not start, so that `resume` runs the earlier command.
+void RestoreRecord(const Cluster& cluster, RemoteSession& session, Record earlier) {
+  earlier.managed = session.record.managed;  // The Secret that holds them was replaced.
+  session.record = std::move(earlier);
+  try {
+    SaveRecord(cluster, session);
+  } catch (const UserError&) {
+    ctl::Warn("the session now has this command as its own; give another when you resume it");
+  }
+}
+
 int LaunchNew(const Situation& situation, const std::string& name,
               const ctl::SessionLaunch& request) {
   const v1::CloudLaunch& launch = situation.plan.launch();
@@ -256,13 +267,23 @@ int LaunchAgain(const Situation& situation, RemoteSession& session,
     return run.Follow();
   }
   if (session.IsActive()) throw run.Busy();
-  const bool with_login = !record.has_login && AgreesToLogin(launch, request.yes);
+  const bool lacks_login = !record.has_login || record.agent != launch.agent();
+  const bool with_login = lacks_login && AgreesToLogin(launch, request.yes);
   CatchInterrupts();
+  const Record earlier = record;
   NoteLaunch(situation.plan, request.argv, with_login, record);
   SendPolicy(situation, session, with_login, /*replace=*/true);
   SaveRecord(situation.cluster, session);
-  const int refused = run.Start(OrdersFor(launch, request.argv, with_login));
-  return refused != 0 ? refused : run.Follow();
+  try {
+    if (const int refused = run.Start(OrdersFor(launch, request.argv, with_login))) {
+      RestoreRecord(situation.cluster, session, earlier);
+      return refused;
+    }
+  } catch (const UserError&) {
+    RestoreRecord(situation.cluster, session, earlier);
+    throw;
+  }
+  return run.Follow();
 }
 
 }  // namespace

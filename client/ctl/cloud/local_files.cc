@@ -6,12 +6,14 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/directories.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/session_names.h"
 #include "base/state.h"
 #include "base/text.h"
 #include "client/ctl/pod/archive.h"
+#include "proto/session_store.pb.h"
 
 namespace agentjail::cloud {
 namespace {
@@ -29,22 +31,11 @@ std::optional<std::string> OriginOf(const Record& record) {
   return ReadFile(JoinPath(DirectoryFor(record), "origin"), kMaxOriginBytes);
 }
 
-// A project may have directories that their owner cannot write.
-void RemoveAll(const std::string& path) {
-  std::error_code error;
-  fs::remove_all(path, error);
-  if (!error) return;
-  pod::WalkTree(path, [&](const std::string& entry, const struct stat& status) {
-    return S_ISDIR(status.st_mode) && chmod(JoinPath(path, entry).c_str(), 0700) == 0;
-  });
-  fs::remove_all(path);
-}
-
 // It gets its name only once it is whole.
 void Download(const Cluster& cluster, const std::string& pod, const Words& verb,
               const std::string& target, const std::string& base) {
   const std::string draft = target + ".part";
-  RemoveAll(draft);
+  RemoveTree(draft);
   MakeDirectories(draft);
   const std::unique_ptr<Process> kubectl = cluster.Exec(pod, verb);
   bool finished = false;
@@ -54,17 +45,20 @@ void Download(const Cluster& cluster, const std::string& pod, const Words& verb,
     return block;
   };
   pod::Unpack(read, draft, base);
-  RemoveAll(target);
+  RemoveTree(target);
   fs::rename(draft, target);
 }
 
 // As with a clone, nothing that git would run comes along.
-bool IsGitSetting(std::string_view path) {
+bool IsGitSetting(std::string_view path, bool is_directory) {
   const std::vector<std::string_view> names = Split(path, '/');
-  const auto has = [&](std::string_view name) { return std::ranges::count(names, name) > 0; };
+  const auto git = std::ranges::find(names, ".git");
+  if (names.end() - git < 2) return false;
   const std::string_view last = names.back();
-  return has(".git") && !has("refs") &&
-         (last == "hooks" || last == "config" || last == "config.worktree" || last == "commondir");
+  // A branch or a submodule may have any of these names.
+  if (std::find(git, names.end(), "refs") != names.end()) return false;
+  if (last == "hooks") return !is_directory || names[names.size() - 2] != "modules";
+  return !is_directory && (last == "config" || last == "config.worktree" || last == "commondir");
 }
 
 }  // namespace
@@ -88,9 +82,10 @@ LocalFiles::LocalFiles(const Record& record) : record_(record), directory_(Direc
 }
 
 LocalFiles::~LocalFiles() {
-  std::error_code ignored;  // The next fetch tries again.
-  for (const std::string& path : {Work(), Work() + ".part", stand_in_})
-    fs::remove_all(path, ignored);
+  try {
+    for (const std::string& path : {Work(), Work() + ".part", stand_in_}) RemoveTree(path);
+  } catch (const std::exception&) {  // The next fetch tries again.
+  }
 }
 
 bool LocalFiles::IsAbandoned(const Record& record) {
@@ -114,7 +109,17 @@ void LocalFiles::NoteOrigin(const std::string& project) const {
   WriteFileAtomically(JoinPath(directory_, "origin"), project);
 }
 
-void LocalFiles::Remove() const { RemoveAll(directory_); }
+void LocalFiles::Remove() const { RemoveTree(directory_); }
+
+bool LocalFiles::HasInterruptedApply() const {
+  v1::StoredApply latest;
+  latest.set_state(v1::StoredApply::APPLIED);
+  for (int number = 1;; ++number) {
+    const auto bytes = ReadFile(JoinPath(directory_, "applies/" + std::to_string(number)), 1 << 30);
+    if (!bytes || !latest.ParseFromString(*bytes)) break;
+  }
+  return latest.state() != v1::StoredApply::APPLIED && fs::is_directory(latest.project());
+}
 
 void LocalFiles::Fetch(const Cluster& cluster, bool with_ignored) const {
   const std::string pod = ObjectName(record_.name);
@@ -134,7 +139,7 @@ void LocalFiles::Seed(const std::string& directory) const {
   pod::WalkTree(Base(), [&](const std::string& path, const struct stat& status) {
     const std::string source = JoinPath(Base(), path);
     const std::string target = JoinPath(directory, path);
-    if (IsGitSetting(path)) {
+    if (IsGitSetting(path, S_ISDIR(status.st_mode))) {
       if (BaseName(path) == "config") WriteFileAtomically(target, kPlainGitConfig, 0644);
       return false;
     }

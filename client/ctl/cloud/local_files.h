@@ -29,6 +29,9 @@ class LocalFiles {
   void NoteOrigin(const std::string& project) const;
   void Remove() const;
 
+  // Whether a project is changed in part, and only these files can finish or undo that.
+  bool HasInterruptedApply() const;
+
   // The session's pod must be running.
   void Fetch(const Cluster& cluster, bool with_ignored) const;
 

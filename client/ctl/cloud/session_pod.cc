@@ -84,6 +84,20 @@ void TakeChosenSettings(const v1::CloudPlan& plan, Record& record) {
   if (chosen("cloud.idle_minutes")) record.idle_minutes = plan.idle_minutes();
 }
 
+// Returns whether the pod agrees, which it does if nothing else uses it.
+bool Release(const Cluster& cluster, const RemoteSession& session) {
+  v1::PodFrame request;
+  request.set_release(true);
+  return PodLink(cluster, session.object()).Ask(request).ending();
+}
+
+// A helper in the pod can be killed alone, which looks like the pod's end.
+bool IsStillInUse(const Cluster& cluster, const RemoteSession& session) try {
+  return !Release(cluster, session);
+} catch (const UserError&) {
+  return false;
+}
+
 }  // namespace
 
 v1::CloudPlan AskForPlan(const v1::CloudQuery& query) {
@@ -153,16 +167,14 @@ void WithPod(const Situation& situation, RemoteSession& session,
   try {
     read();
   } catch (const PodEnded&) {
-    if (!was_active) throw;
+    if (!was_active || IsStillInUse(situation.cluster, session)) throw;
     RemovePod(situation.cluster, session, /*wait=*/true);
     return WithPod(situation, session, read);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
   try {
-    v1::PodFrame release;
-    release.set_release(true);
-    if (!was_active && PodLink(situation.cluster, session.object()).Ask(release).ending()) {
+    if (!was_active && Release(situation.cluster, session)) {
       RemovePod(situation.cluster, session, /*wait=*/true);
     }
   } catch (const UserError&) {  // The pod then ends by itself.
