@@ -1,14 +1,50 @@
 #include "policy/rules/pack_node.h"
 
+#include <yaml-cpp/eventhandler.h>
+
 #include <algorithm>
 #include <set>
+#include <sstream>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace agentjail::rules {
+namespace {
 
-PackNode PackNode::Load(const PackText& pack) {
+// On a stray comma, yaml-cpp finds empty documents at that place until memory runs out.
+class StrayCommaFinder : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (mark.pos == std::exchange(latest_, mark.pos)) throw YAML::Exception(mark, "a stray comma");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                const std::string&) override {}
+  void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                       YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                  YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+ private:
+  int latest_ = -1;
+};
+
+void RefuseStrayComma(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  for (StrayCommaFinder finder; parser.HandleNextDocument(finder);) {
+  }
+}
+
+}  // namespace
+
+PackNode PackNode::Load(const PackText& pack, bool built_in) {
   constexpr size_t kMaxPackBytes = size_t{1} << 20;
   const PackNode start(YAML::Node(), pack.name, YAML::Mark());
   if (pack.name.ends_with(".rego")) {
@@ -16,6 +52,7 @@ PackNode PackNode::Load(const PackText& pack) {
   }
   if (pack.text.size() > kMaxPackBytes) start.Fail("a pack may hold 1 MiB; split this one");
   try {
+    if (!built_in) RefuseStrayComma(pack.text);
     const std::vector<YAML::Node> documents = YAML::LoadAll(pack.text);
     if (documents.size() > 1 && !documents[1].IsNull()) {
       PackNode(documents[1], pack.name, {}).Fail("a pack is one document; remove the `---`");

@@ -14,7 +14,7 @@ namespace agentjail::rules {
 // A value in a pack. Each accessor throws UserError, with the position, for the wrong shape.
 class PackNode {
  public:
-  static PackNode Load(const PackText& pack);
+  static PackNode Load(const PackText& pack, bool built_in);
 
   explicit operator bool() const { return node_.IsDefined() && !node_.IsNull(); }
   bool is_map() const { return node_.IsMap(); }

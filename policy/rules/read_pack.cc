@@ -27,7 +27,7 @@ class PackReader {
       : pack_(pack), built_in_(built_in), definitions_(definitions) {}
 
   void Read() {
-    const PackNode root = PackNode::Load(pack_);
+    const PackNode root = PackNode::Load(pack_, built_in_);
     if (root.is_list()) {
       for (const PackNode& rule : root.Items()) ReadRule(rule);
       return;
