@@ -6,6 +6,8 @@ namespace agentjail {
 
 ResolvedPath ResolvePath(const Host& host, std::string_view path) {
   constexpr size_t kMaxLinks = 40;  // The kernel's.
+  // A system call reads no further. To it, a name of two dots and a NUL would be the parent.
+  path = path.substr(0, path.find('\0'));
   ResolvedPath resolved{.path = "/", .kind = NodeKind::kDirectory};
   std::string expansion;
   size_t absent_depth = 0;  // Nothing lies beneath an absent path, so the host is not asked.

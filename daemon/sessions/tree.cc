@@ -16,6 +16,9 @@ namespace {
 
 constexpr size_t kMaxTreePath = 4096;
 
+// A system call would end the name at a NUL, perhaps after two dots.
+bool IsEntryName(std::string_view name) { return name != ".." && name.find('\0') == name.npos; }
+
 }  // namespace
 
 std::string Beneath(std::string_view directory, std::string_view name) {
@@ -56,8 +59,8 @@ int Tree::Directory(std::string_view path) {
   }
   for (const std::string_view name : Split(path.substr(last_path_.size()), '/')) {
     if (name.empty()) continue;
-    errno = name == ".." ? ENOENT : ENAMETOOLONG;
-    if (name == ".." || path.size() > kMaxTreePath) return -1;
+    errno = IsEntryName(name) ? ENAMETOOLONG : ENOENT;
+    if (!IsEntryName(name) || path.size() > kMaxTreePath) return -1;
     const int next =
         openat(last_ ? last_.get() : root_.get(), std::string(name).c_str(), kDirectoryFlags);
     if (next == -1) {
@@ -72,6 +75,7 @@ int Tree::Directory(std::string_view path) {
 }
 
 std::optional<struct stat> Tree::Stat(std::string_view path) {
+  if (!IsEntryName(NameOf(path))) return std::nullopt;
   const int parent = Directory(DirectoryOf(path));
   struct stat status {};
   if (parent == -1 || fstatat(parent, NameOf(path).c_str(), &status, AT_SYMLINK_NOFOLLOW) == -1) {

@@ -209,3 +209,11 @@ def test_derived_grants_never_override_a_denial(box):
     box.policy("file:\n  deny: [~/project]\n")
     box.cwd = box.path("~/shop-hotfix")
     box.refused("cat ~/project/.git/HEAD")
+
+
+def test_a_nul_in_a_git_pointer_opens_nothing(box):
+    box.sh("rm -rf .git").ok()
+    box.write(".git", b"gitdir: ..\0")
+    box.shield("touch inside").ok()
+    box.refused("cat ~/.ssh/id_rsa")
+    box.refused("touch ~/outside")

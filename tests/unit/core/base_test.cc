@@ -29,6 +29,7 @@ TEST(Path, ResolvesLinksAsTheKernelDoes) {
   EXPECT_EQ(resolved.links, std::vector<std::string>{"/link"});
   EXPECT_EQ(ResolvePath(host, "/link/new/file").path, "/real/deep/new/file");
   EXPECT_EQ(ResolvePath(host, "/loop/file").kind, NodeKind::kAbsent);
+  EXPECT_EQ(ResolvePath(host, std::string_view("/real/deep/..\0/x", 16)).path, "/real");
 }
 
 TEST(Text, NothingPrintedCanDriveATerminal) {
