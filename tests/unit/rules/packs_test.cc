@@ -102,7 +102,7 @@ TEST(UserPacks, ErrorsNameThePositionAndTheRemedy) {
   const std::pair<std::string, const char*> rows[] = {
       {"rules: [", "team.yaml:1:1: not valid YAML"},
       {", a", "team.yaml:1:1: not valid YAML: a stray comma"},
-      {"rules: []\n---\n[],", "not valid YAML: a stray comma"},
+      {"rules: []\n---\n[],", "team.yaml:3:3: not valid YAML: a stray comma"},
       {"rulez: []", "team.yaml:1:1: unknown `rulez`; write one of: version, programs"},
       {"version: 2", "team.yaml:1:10: this agentjail reads packs of version 1"},
       {rule, "team.yaml:2:3: `match:` is missing"},
