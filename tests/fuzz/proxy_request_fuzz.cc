@@ -18,7 +18,9 @@ void CheckRewriting(std::string_view input) {
   net::RequestRewriter rewriter([](Head& head) { head.target = "/edited"; });
   std::string output;
   try {
-    for (size_t at = 0; at < input.size(); at += 7) output += rewriter.Feed(input.substr(at, 7));
+    const size_t piece = 1 + input.size() % 7;
+    for (size_t at = 0; at < input.size(); at += piece)
+      output += rewriter.Feed(input.substr(at, piece));
   } catch (const MalformedHttp&) {
     // What was sent before the error still counts.
   }

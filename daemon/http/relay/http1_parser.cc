@@ -12,6 +12,7 @@ namespace {
 namespace beast = boost::beast;
 
 constexpr std::string_view kHttp2Preface = "PRI * HTTP/2.0";
+constexpr std::string_view kEmptyChunkedBody = "0\r\n\r\n";
 
 std::string VersionName(int version) { return version == 10 ? "HTTP/1.0" : "HTTP/1.1"; }
 
@@ -70,6 +71,9 @@ class BeastParser : public Http1Parser, beast::http::basic_parser<kIsRequest> {
   }
 
   size_t ParseBody(std::string_view input, const BodySink& sink) override {
+    // Beast 1.81 fails an assertion if the last chunk is also the first and comes in short pieces.
+    const bool may_be_short_end = input.starts_with('0') && input.size() < kEmptyChunkedBody.size();
+    if (IsChunked() && !has_chunk_ && may_be_short_end) return 0;
     sink_ = &sink;
     size_t used = 0;
     while (!IsDone() && used < input.size()) {
@@ -153,12 +157,15 @@ class BeastParser : public Http1Parser, beast::http::basic_parser<kIsRequest> {
   }
 
   void on_body_init_impl(const boost::optional<uint64_t>&, beast::error_code&) override {}
-  void on_chunk_header_impl(uint64_t, beast::string_view, beast::error_code&) override {}
+  void on_chunk_header_impl(uint64_t, beast::string_view, beast::error_code&) override {
+    has_chunk_ = true;
+  }
   void on_finish_impl(beast::error_code&) override {}
 
   const BodySink* sink_ = nullptr;
   bool past_head_ = false;
   bool has_body_ = false;
+  bool has_chunk_ = false;
 };
 
 }  // namespace

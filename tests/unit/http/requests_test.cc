@@ -61,6 +61,18 @@ TEST(Http1Parser, ReadsTheSameRequestHoweverItIsSplit) {
   }
 }
 
+TEST(Http1Parser, ReadsAnEmptyChunkedBodyHoweverItIsSplit) {
+  using Kind = Http1Parser::Kind;
+  for (const auto& [kind, start] :
+       {std::pair(Kind::kRequest, "PUT / HTTP/1.1"), {Kind::kResponse, "HTTP/1.1 200 OK"}}) {
+    const std::string text =
+        start + std::string("\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\nnext");
+    for (size_t step = 1; step <= text.size(); ++step) {
+      EXPECT_EQ(ParseInSteps(kind, text, step).rest, "next");
+    }
+  }
+}
+
 TEST(Http1Parser, RefusesARequestThatServersMightReadDifferently) {
   for (const std::string fields :
        {"Content-Length: 3\r\nTransfer-Encoding: chunked", "Content-Length: 3\r\nContent-Length: 4",
