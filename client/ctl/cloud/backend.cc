@@ -96,7 +96,7 @@ class CloudBackend : public ctl::SessionBackend {
     Situation situation(options_, name);
     std::vector<RemoteSession>& found = situation.survey.sessions;
     RemoteSession& session = found.empty() ? situation.Require(name) : found[0];
-    if (LocalFiles(session.record).HasInterruptedApply()) {
+    if (LocalFiles::HasInterruptedApply(session.record)) {
       throw UserError("an apply of " + name +
                       " was interrupted; first finish it with `session apply " + name +
                       "`, or take it back with --undo");

@@ -21,6 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxOriginBytes = 1 << 16;
+constexpr size_t kMaxApplyBytes = 1 << 30;
 constexpr char kPlainGitConfig[] = "[core]\n\trepositoryformatversion = 0\n\tbare = false\n";
 
 std::string DirectoryFor(const Record& record) {
@@ -93,6 +94,17 @@ bool LocalFiles::IsAbandoned(const Record& record) {
   return !record.uploaded && directory && flock(directory.get(), LOCK_EX | LOCK_NB) == 0;
 }
 
+bool LocalFiles::HasInterruptedApply(const Record& record) {
+  const std::string applies = JoinPath(DirectoryFor(record), "applies");
+  v1::StoredApply latest;
+  latest.set_state(v1::StoredApply::APPLIED);
+  for (int number = 1;; ++number) {
+    const auto bytes = ReadFile(JoinPath(applies, std::to_string(number)), kMaxApplyBytes);
+    if (!bytes || !latest.ParseFromString(*bytes)) break;
+  }
+  return latest.state() != v1::StoredApply::APPLIED && fs::is_directory(latest.project());
+}
+
 bool LocalFiles::Matches(const Record& record, const std::string& project) {
   if (const std::optional<std::string> origin = OriginOf(record); origin == project) return true;
   if (record.commits.empty()) return BaseName(project) == BaseName(record.project);
@@ -110,16 +122,6 @@ void LocalFiles::NoteOrigin(const std::string& project) const {
 }
 
 void LocalFiles::Remove() const { RemoveTree(directory_); }
-
-bool LocalFiles::HasInterruptedApply() const {
-  v1::StoredApply latest;
-  latest.set_state(v1::StoredApply::APPLIED);
-  for (int number = 1;; ++number) {
-    const auto bytes = ReadFile(JoinPath(directory_, "applies/" + std::to_string(number)), 1 << 30);
-    if (!bytes || !latest.ParseFromString(*bytes)) break;
-  }
-  return latest.state() != v1::StoredApply::APPLIED && fs::is_directory(latest.project());
-}
 
 void LocalFiles::Fetch(const Cluster& cluster, bool with_ignored) const {
   const std::string pod = ObjectName(record_.name);

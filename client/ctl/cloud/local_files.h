@@ -22,15 +22,15 @@ class LocalFiles {
   // Whether this machine began the session, and is no longer at it.
   static bool IsAbandoned(const Record& record);
 
+  // Whether a project is changed in part, and only these files can finish or undo that.
+  static bool HasInterruptedApply(const Record& record);
+
   // Whether `project` is the session's own, or a clone of it.
   static bool Matches(const Record& record, const std::string& project);
 
   std::string Base() const;
   void NoteOrigin(const std::string& project) const;
   void Remove() const;
-
-  // Whether a project is changed in part, and only these files can finish or undo that.
-  bool HasInterruptedApply() const;
 
   // The session's pod must be running.
   void Fetch(const Cluster& cluster, bool with_ignored) const;
