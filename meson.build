@@ -8,7 +8,7 @@ project(
     'buildtype=release',
     'optimization=2',
     'warning_level=2',
-    # Boost and gRPC headers are then read once a folder. For quick edits, set -Dunity=off.
+    # Boost and gRPC headers are then read once a folder. scripts/test builds smaller units.
     'unity=on',
     'unity_size=100',
   ],

@@ -1,4 +1,4 @@
-"""Runs every suite of a finished build, a few at a time, and adds up their results."""
+"""run_all.py PART...: runs the suites that scripts/test has built, and adds up their results."""
 
 import os
 import re
@@ -12,35 +12,85 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 REPORT = "{report}"  # In a command: where it writes JUnit XML.
-PROMISED = "scripts/test installs it"  # In the reason for a skip that must not happen here.
+PROMISED = re.compile("scripts/test .*installs")  # In the reason for a skip that must not happen.
 
-
-# These files test the daemon, so they get the one built with ASan and UBSan.
+E2E = sorted(Path("tests/e2e").glob("test_*.py"), key=lambda file: -file.stat().st_size)
+OWN_PART = {"test_cloud", "test_package"}
+# These files test the daemon, so they run again on the one built with ASan and UBSan.
 DAEMON_TESTS = """
     agent_socket approvals audit credentials ctl evidence gateway hook managed network_allowlist
     network_ports network_proxies network_relay outside policy services session_apply storage tunnel
     ui_server
 """.split()
+RELEASE = ["env", f"AGENTJAIL_BUILD={Path('build').resolve()}"]
 SANITIZED = [
     "env",
     f"AGENTJAIL_TEST_DAEMON={Path('build-sanitize/daemon/agentjail-daemon').resolve()}",
 ]
 
 
-def suites():
-    yield "kernels", ["tests/kernels/run", f"--junitxml={REPORT}"]
-    yield "macos", ["tests/macos/compile"]
-    yield "fuzz", ["tests/fuzz/run"]
-    # One process a file, since each takes network and mount namespaces of its own.
-    for file in sorted(Path("tests/e2e").glob("test_*.py"), key=lambda file: -file.stat().st_size):
-        command = [sys.executable, "-B", "-m", "pytest", "-q", f"--junitxml={REPORT}", file]
-        sanitized = file.stem.removeprefix("test_") in DAEMON_TESTS
-        yield file.stem, (SANITIZED if sanitized else []) + command
-    units = sorted(Path("build-sanitize/tests").glob("*_test"))
-    for program in [*units, Path("build-threads/tests/concurrency_test")]:
+def pytest(name, *selection):
+    """One process a file, since each takes network and mount namespaces of its own."""
+    command = [sys.executable, "-B", "-m", "pytest", "-q", f"--junitxml={REPORT}"]
+    return [*command, *selection, f"tests/e2e/{name}.py"]
+
+
+def unit_tests(build, pattern="*_test"):
+    for program in sorted(Path(build, "tests").glob(pattern)):
         # ThreadSanitizer 14 cannot start under the address randomisation of newer kernels.
         command = ["setarch", "--addr-no-randomize", program]
         yield str(program), [*command, "--gtest_brief=1", f"--gtest_output=xml:{REPORT}"]
+
+
+def everyday():
+    for file in E2E:
+        if file.stem not in OWN_PART and not has_marker(file, "pytestmark = pytest.mark.slow"):
+            yield file.stem, pytest(file.stem, "-m", "not slow")
+    yield from unit_tests("build-test")
+
+
+def slow():
+    for file in E2E:
+        if file.stem not in OWN_PART and has_marker(file, "pytest.mark.slow"):
+            yield f"{file.stem}, slow", pytest(file.stem, "-m", "slow")
+
+
+def has_marker(file, marker):
+    return marker in file.read_text()
+
+
+def release():
+    yield "test_package", RELEASE + pytest("test_package")
+    yield "test_workbench, release", RELEASE + pytest("test_workbench", "-k", "test_shield")
+
+
+def kernels():
+    for kernel in ("6.1", "6.12"):
+        command = ["tests/kernels/run", f"--kernel={kernel}", f"--junitxml={REPORT}"]
+        yield f"Linux {kernel}", RELEASE + command
+
+
+def cluster():
+    yield "test_cloud", RELEASE + pytest("test_cloud")
+
+
+def sanitizers():
+    for name in DAEMON_TESTS:
+        yield f"test_{name}, sanitized", SANITIZED + pytest(f"test_{name}", "-m", "not slow")
+    yield from unit_tests("build-sanitize")
+    yield from unit_tests("build-threads", "concurrency_test")
+
+
+def fuzzers():
+    yield "fuzz", ["tests/fuzz/run"]
+
+
+def macos():
+    yield "macos", ["tests/macos/compile"]
+
+
+# Those with the longest suites come first, so that no core is left idle at the end.
+PARTS = [macos, kernels, cluster, fuzzers, slow, release, everyday, sanitizers]
 
 
 def read_report(report):
@@ -49,7 +99,7 @@ def read_report(report):
         skipped = case.find("skipped")
         if case.find("failure") is not None or case.find("error") is not None:
             counts["failed"] += 1
-        elif skipped is not None and PROMISED in skipped.get("message", ""):
+        elif skipped is not None and PROMISED.search(skipped.get("message", "")):
             counts["failed"] += 1
             skips.append(f"  FAILED {case.get('name')}: {skipped.get('message')}, but did not")
         elif skipped is not None:
@@ -87,13 +137,14 @@ def run(suite):
     return counts
 
 
-def main():
+def main(names):
+    suites = [suite for part in PARTS if part.__name__ in names for suite in part()]
     # One more than there are cores, since many tests mostly wait.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as pool:
-        totals = sum(pool.map(run, suites()), Counter())
+        totals = sum(pool.map(run, suites), Counter())
     print(f"{totals['skipped']} skipped\n{describe(totals)}")
     return 1 if totals["failed"] else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

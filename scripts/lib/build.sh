@@ -36,3 +36,10 @@ configure_sanitized() {
     -Db_lundef=false -Dbuildtype=plain -Doptimization=0 -Dwarning_level=0 \
     "-Dcpp_args=-fno-sanitize-recover=all -gline-tables-only -ffile-prefix-map=${PWD@Q}=." "${@:3}"
 }
+
+# configure_quick DIRECTORY [MESON OPTION...]
+# The build for tests and edits: unoptimised, in small units, and with the quicker compiler and linker.
+configure_quick() {
+  CXX="$(command -v ccache) clang++" CXX_LD=lld configure "$1" -Dtests=true -Dwerror=true \
+    -Dbuildtype=plain -Doptimization=0 -Dunity_size=10 "${@:2}"
+}

@@ -97,3 +97,15 @@ from_conda() {
   rm -rf "$1"
   micromamba create -q -y -p "$1" --override-channels -c conda-forge "${@:2}"
 }
+
+# Debian's packages without their scripts, which would make users and start services.
+from_debs() {
+  rm -rf "$1" && mkdir -p "$1"
+  (
+    cd "$1" || exit
+    # A machine that has every other package may have no package lists.
+    apt-get download -qq "${@:2}" 2>/dev/null ||
+      { as_root apt-get update -qq && apt-get download -qq "${@:2}"; } || exit
+    for package in *.deb; do dpkg-deb --extract "$package" . && rm "$package" || exit; done
+  )
+}

@@ -3,9 +3,7 @@
 sandbox-exec is a stand-in that confines nothing. tests/unit/seatbelt judges the profiles.
 """
 
-import os
 import shutil
-from pathlib import Path
 
 import pytest
 from support import machine
@@ -25,10 +23,9 @@ while [[ $1 == -D* ]]; do printf '%s\\0' "$1" >> ~/parameters; shift; done
 
 @pytest.fixture
 def bare_mac(box):
-    build = Path(os.environ.get("AGENTJAIL_BUILD", machine.REPOSITORY / "build"))
     programs = box.root / "mac"
     shutil.copytree(box.programs, programs, symlinks=True)
-    shutil.copy(build / "client/agentjail-as-on-macos", programs / "agentjail")
+    shutil.copy(machine.BUILD / "client/agentjail-as-on-macos", programs / "agentjail")
     box.env["PATH"] = f"{programs}:{machine.SYSTEM_PATH}"
     return box
 

@@ -1,6 +1,5 @@
 """The Debian package, made from the build under test. tests/fresh_root installs it for real."""
 
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -17,9 +16,9 @@ def output(*argv, **options):
 
 @pytest.fixture(scope="module")
 def package(run_directory):
-    build = os.environ.get("AGENTJAIL_BUILD", machine.REPOSITORY / "build")
     script = machine.REPOSITORY / "scripts/package"
-    return Path(output(script, "--build", build, "--output", run_directory / "a b").strip())
+    made = output(script, "--build", machine.BUILD, "--output", run_directory / "a b")
+    return Path(made.strip())
 
 
 @pytest.fixture(scope="module")

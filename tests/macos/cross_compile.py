@@ -16,7 +16,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-BUILD = Path(os.environ.get("AGENTJAIL_MACOS_BUILD", ROOT / "build/macos")).resolve()
+BUILD = Path(os.environ.get("AGENTJAIL_MACOS_BUILD", ROOT / "build-macos")).resolve()
 TOOLS = Path(os.environ.get("AGENTJAIL_TEST_TOOLS", "/var/tmp/agentjail-test-tools"))
 PROGRAMS = ["client/agentjail", "client/ctl/agentjailctl", "daemon/agentjail-daemon"]
 
@@ -121,9 +121,9 @@ def missing_symbols(parts: list[str], system: set[str]) -> list[str]:
 
 
 def main(words: list[str]) -> int:
-    zig = shutil.which("zig", path=f"{TOOLS}/conda/bin:{os.environ['PATH']}")
+    zig = shutil.which("zig", path=f"{TOOLS}/zig/bin:{os.environ['PATH']}")
     if zig is None or shutil.which("llvm-nm") is None:
-        sys.exit("this needs zig, from conda-forge, and llvm-nm; scripts/test installs them")
+        sys.exit("this needs zig, from conda-forge, and llvm-nm; run scripts/test --only macos")
     configure(Path(zig))
     units = json.loads((BUILD / "compile_commands.json").read_text())
     objects = [unit["output"] for unit in units]

@@ -25,7 +25,11 @@ def obstacle() -> str:
         return "the Kubernetes cluster needs cgroup v1"
     if not shutil.which("micromamba") and not KUBECTL.exists():
         return "the Kubernetes cluster comes from conda-forge, and micromamba is not installed"
-    return "" if KUBECTL.exists() else f"Kubernetes is not in {TOOLS}; scripts/test installs it"
+    return (
+        ""
+        if KUBECTL.exists()
+        else f"Kubernetes is not in {TOOLS}; scripts/test --only cluster installs it"
+    )
 
 
 def output(*argv: object, **options: Any) -> str:
@@ -91,8 +95,7 @@ class Cluster:
         return self.kubectl("get", "pvc,pods,secrets,netpol", ours, "-o", "name").split()
 
     def load_image(self, *options: object) -> None:
-        build = os.environ.get("AGENTJAIL_BUILD", machine.REPOSITORY / "build")
-        script = [machine.REPOSITORY / "scripts/image", "--base=host", "--build", build]
+        script = [machine.REPOSITORY / "scripts/image", "--base=host", "--build", machine.BUILD]
         archive = Path(output(*script, "--output", self.run, "--tag", IMAGE, *options).strip())
         output(SCRIPT, "load", IMAGE, archive, env=self.env)
         archive.unlink()

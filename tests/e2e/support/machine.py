@@ -15,6 +15,8 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 SCRATCH = "/var/tmp"  # Not /tmp, which a sandbox may write.
 REPOSITORY = Path(__file__).resolve().parents[3]
 TOOLS = Path(os.environ.get("AGENTJAIL_TEST_TOOLS", f"{SCRATCH}/agentjail-test-tools"))
+SERVERS = TOOLS / "servers"  # Unpacked Debian packages.
+BUILD = Path(os.environ.get("AGENTJAIL_BUILD", REPOSITORY / "build-test"))
 OTHER_DAEMON = os.environ.get("AGENTJAIL_TEST_DAEMON")  # One built with sanitizers.
 IS_ROOT = os.geteuid() == 0
 # Not `nobody`: a user namespace shows every unmapped user as that.
@@ -46,7 +48,7 @@ def _pass_capabilities_on() -> None:
 
 def isolate() -> Path:
     """Moves this process into new namespaces. Returns a directory for the run's files."""
-    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    os.environ["PATH"] += f":{SERVERS}/usr/sbin:/usr/sbin:/sbin"
     os.umask(0o022)
     uid, gid = os.geteuid(), os.getegid()
     check(libc.unshare(CLONE_NEWNS | CLONE_NEWNET | (0 if IS_ROOT else CLONE_NEWUSER)), "unshare")
@@ -92,9 +94,8 @@ def install(prefix: Path) -> Path:
     """Puts the built programs where any user can run them. Returns their directory."""
     programs = prefix / "bin"
     programs.mkdir(parents=True)
-    build = Path(os.environ.get("AGENTJAIL_BUILD", REPOSITORY / "build"))
     for program in ("client/agentjail", "client/ctl/agentjailctl", "daemon/agentjail-daemon"):
-        shutil.copy(build / program, programs)
+        shutil.copy(BUILD / program, programs)
     if OTHER_DAEMON:
         shutil.copy(OTHER_DAEMON, programs)
     for role in ("browser", "hook", "netproxy", "shield"):
