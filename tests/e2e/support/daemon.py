@@ -45,6 +45,15 @@ def kill(pid: int, number: int = signal.SIGKILL) -> None:
     wait_until(lambda: not is_alive(pid), f"process {pid} to end")
 
 
+def kill_both(box: Box) -> None:
+    """Leaves the box's sandboxes with no daemon."""
+    server = serving_pid(box)
+    keeper = parent_of(server)
+    os.kill(server, signal.SIGSTOP)
+    kill(keeper)
+    kill(server)
+
+
 def copy_client(box: Box) -> Path:
     return box.write("agent_socket.py", Path(agent_socket.__file__).read_text())
 
