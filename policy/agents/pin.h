@@ -19,8 +19,10 @@ struct Pin {
 
   Spec& spec;
   const Host& host;
-  std::string directory;  // Where the agent will find `files`.
+  std::string directory;        // Where the agent will find `files`.
+  std::string state_directory;  // The canonical path at which it will find its state.
   Files files;
+  Files programs;     // Executable, in `directory` + "-bin".
   Files state_files;  // Read-only additions to the state directory.
   Files settings;     // What a settings file's copy starts as, if not as the real one.
 

@@ -8,6 +8,7 @@ import pytest
 from support import machine
 from support.box import bash, python, wait_until
 from support.hosts import PUBLIC
+from support.sshd import sshd
 from support.web import TOKEN, recorded, shielded
 
 pytest_plugins = ["support.web"]
@@ -257,15 +258,13 @@ def test_the_ssh_agent_serves_git_and_signing(box, web, hosts, login_account):
         """,
         box.root,
     ).ok()
-    machine.admin("mkdir", "-p", "/run/sshd")
     settings = [
         f"ListenAddress={PUBLIC}",
         f"AuthorizedKeysFile={box.home}/.ssh/id_ed25519.pub",
         "StrictModes=no",
         "PidFile=none",
     ]
-    sshd = ["/usr/sbin/sshd", "-Def", "/dev/null", "-h", box.root / "host_key"]
-    hosts.spawn([*sshd, *(f"-o{setting}" for setting in settings)])
+    hosts.spawn([*sshd(), "-h", box.root / "host_key", *(f"-o{setting}" for setting in settings)])
     agent = box.mkdir("~/.ssh/run") / "agent"
     box.spawn(["ssh-agent", "-Da", agent])
     wait_until(lambda: agent.exists() and hosts.accepts(22), "ssh's servers")

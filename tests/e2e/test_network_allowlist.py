@@ -11,6 +11,7 @@ from support import machine
 from support.box import python, wait_until
 from support.hosts import LAN, OTHER_PUBLIC, PUBLIC, PUBLIC_V6
 from support.network_lab import Session, network_policy, shielded, wait_for_row
+from support.sshd import sshd
 
 pytest_plugins = ["support.network_fixtures"]
 
@@ -68,8 +69,6 @@ def test_git_fetches_over_ssh_from_the_allowed_host_and_port(box, hosts):
     keys = box.root / "sshd"
     keys.mkdir()
     machine.admin("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", keys / "host")
-    if machine.IS_ROOT:
-        Path("/run/sshd").mkdir(exist_ok=True)
     served = ["git-upload-pack", box.home / "shop.git"]
     options = {
         "AuthorizedKeysFile": box.path("login.pub"),
@@ -78,7 +77,7 @@ def test_git_fetches_over_ssh_from_the_allowed_host_and_port(box, hosts):
         "StrictModes": "no",
     }
     settings = [f"-o{name}={value}" for name, value in options.items()]
-    hosts.spawn(["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", keys / "host", *settings])
+    hosts.spawn([*sshd(), "-h", keys / "host", *settings])
     wait_until(lambda: hosts.accepts(22), "sshd")
 
     box.env["GIT_SSH_COMMAND"] = "ssh -i login -oStrictHostKeyChecking=no -oUserKnownHostsFile=seen"
