@@ -1,5 +1,7 @@
 #include "policy/files/resolve.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/path.h"
 #include "policy/files/built_in.h"
@@ -41,22 +43,12 @@ bool BelongsToSystem(std::string_view directory) {
 // Returns whether anything was made writable.
 bool AddProject(RuleBuilder& rules) {
   Spec& spec = rules.spec();
-  if (spec.project == spec.home) {
-    for (const DirectoryEntry& entry : rules.host().List(spec.home, 1024)) {
-      const bool plain = entry.kind == NodeKind::kDirectory || entry.kind == NodeKind::kFile;
-      if (plain && !entry.name.starts_with('.')) {
-        rules.Grant(rules.InHome(entry.name), Access::kWrite, PathClass::kProject);
-      }
-    }
-    rules.Protect(rules.InHome("bin"), PathClass::kTrigger);
-    spec.notices.emplace_back(
-        "launched in HOME, so only its visible folders and files are writable; start in a "
-        "project to narrow that");
-    return true;
-  }
-  if (Contains(spec.project, spec.home) || BelongsToSystem(spec.project) ||
-      (spec.macos && IsMacosSystemDirectory(spec.project))) {
-    spec.notices.push_back(spec.project + " is no project, so it is not writable; start in one");
+  const bool in_home = IsHomeDirectory(rules.host(), spec.project, spec.home);
+  if (in_home || Contains(spec.project, spec.home) || Contains(spec.project, "/home") ||
+      BelongsToSystem(spec.project) || (spec.macos && IsMacosSystemDirectory(spec.project))) {
+    spec.notices.push_back((spec.project == spec.home ? "launched in HOME, which" : spec.project) +
+                           " is no project, so it is not writable; start in a project's folder, or "
+                           "grant a folder with: agentjailctl allow write FOLDER");
     return false;
   }
   rules.Grant(spec.project, Access::kWrite, PathClass::kProject);
@@ -123,6 +115,15 @@ void ProtectProjectContent(RuleBuilder& rules, GitGuard& git) {
   }
 }
 
+// A launch in HOME has no project, but the folders that were granted to it may hold some.
+bool HasGrantInHome(const Spec& spec) {
+  return spec.project == spec.home && std::ranges::any_of(spec.files.all(), [&](const auto& entry) {
+           const PathRule& rule = entry.second;
+           return rule.path_class == PathClass::kPolicy && rule.access == Access::kWrite &&
+                  rule.kind == NodeKind::kDirectory && Contains(spec.home, rule.path);
+         });
+}
+
 void RequireReadableDirectory(const Spec& spec) {
   const PathRule& rule = spec.files.Governing(spec.directory);
   if (rule.access != Access::kNone || rule.path_class == PathClass::kOutside) return;
@@ -136,6 +137,17 @@ void RequireReadableDirectory(const Spec& spec) {
 
 }  // namespace
 
+bool IsHomeDirectory(const Host& host, const std::string& directory, const std::string& home) {
+  if (directory == home) return true;
+  const std::string_view parent = ParentOf(directory);
+  if (parent != "/home" && parent != "/Users" && directory != "/root") return false;
+  // Containers also keep projects in such places.
+  constexpr std::string_view kSigns[] = {".ssh", ".profile", ".bashrc", ".zshrc"};
+  return std::ranges::any_of(kSigns, [&](std::string_view name) {
+    return host.Stat(JoinPath(directory, name)).kind != NodeKind::kAbsent;
+  });
+}
+
 std::string FindProject(const Host& host, const std::string& directory, const std::string& home) {
   const uint32_t owner = host.Stat(directory).owner;
   for (std::string candidate = directory; !Contains(candidate, home);
@@ -144,6 +156,7 @@ std::string FindProject(const Host& host, const std::string& directory, const st
     constexpr uint32_t kSticky = 01000;
     const Node node = host.Stat(candidate);
     if (node.owner != owner || (node.mode & kSticky) != 0) break;
+    if (IsHomeDirectory(host, candidate, home)) break;
     if (host.Stat(JoinPath(candidate, ".git")).kind != NodeKind::kAbsent) return candidate;
   }
   return directory;
@@ -171,7 +184,7 @@ void ResolveFiles(Spec& spec, const Host& host) {
 
   AddPolicyGrants(rules);
   ProtectHomeTriggers(rules);
-  if (has_project) {
+  if (has_project || HasGrantInHome(spec)) {
     ProtectProjectTriggers(rules);
     ProtectProjectContent(rules, git);
   }
