@@ -32,6 +32,21 @@ void PlaceFiles(const Preparation& preparation, const Pin& pin) {
   }
 }
 
+void PlacePrograms(const Preparation& preparation, const Pin& pin) {
+  if (pin.programs.empty()) return;
+  PathRule rule{
+      .path = pin.directory + "-bin", .access = Access::kRead, .path_class = PathClass::kSelf};
+  std::string real = rule.path;
+  if (HasMounts(preparation.spec.tier)) {
+    rule.backing = Backing::kOtherPath;
+    rule.content = real = JoinPath(preparation.scratch_directory, "agent-bin");
+  }
+  if (pin.confined()) preparation.spec.requested_paths.push_back(std::move(rule));
+  if (!MakesFiles(preparation)) return;
+  MakeDirectories(real);
+  for (const auto& [name, text] : pin.programs) WriteNewFile(JoinPath(real, name), text, 0700);
+}
+
 void OpenWorktrees(const Preparation& preparation, const Profile& profile) {
   if (profile.worktrees.empty()) return;
   Spec& spec = preparation.spec;
@@ -78,6 +93,10 @@ std::unique_ptr<Companion> PrepareAgent(Preparation& preparation) {
   agents::Pin pin{.spec = spec, .host = preparation.host};
   pin.directory =
       JoinPath(pin.confined() ? spec.inside_directory : preparation.scratch_directory, "agent");
+  pin.state_directory =
+      HasMounts(spec.tier)
+          ? ResolvePath(preparation.host, agents::StatePath(*profile, spec)).path
+          : JoinPath(JoinPath(preparation.scratch_directory, "agent-home"), profile->state_name);
   // After a restart the agent is already running, whatever its settings have become.
   if (!spec.program.empty()) {
     try {
@@ -87,6 +106,7 @@ std::unique_ptr<Companion> PrepareAgent(Preparation& preparation) {
     }
   }
   agents::PlaceFiles(preparation, pin);
+  agents::PlacePrograms(preparation, pin);
   if (!pin.confined() && pin.settings.empty()) return nullptr;
 
   auto write_back = std::make_unique<agents::WriteBack>(preparation, *profile);

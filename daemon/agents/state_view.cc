@@ -294,6 +294,10 @@ void ShowWithAdditions(const Preparation& preparation, const std::string& real,
     if (confined && !is_link) rules.push_back(ReadOnlyRule(path));
     if ((is_link || !mounted) && MakesFiles(preparation)) {
       MakeLink(mounted ? preparation.host.LinkTarget(path) : path, JoinPath(stand_in, entry.name));
+    } else if (MakesFiles(preparation)) {
+      // The launcher cannot make a mount point in a directory that is already read-only.
+      const std::string point = JoinPath(stand_in, entry.name);
+      entry.kind == NodeKind::kDirectory ? MakeDirectories(point) : MakeIfAbsent(point);
     }
   }
 }

@@ -149,7 +149,7 @@ void WriteBack::SaveState(const std::string& name) {
   const Node node = host_.Stat(copy_path);
   const Node real_node = host_.Stat(real_path);
   const Role role = layout_.RoleOf(name, node);
-  if (role == Role::kTrigger && node.kind == NodeKind::kFile) {
+  if (role == Role::kTrigger && node.kind == NodeKind::kFile && !layout_.IsRoutine(name)) {
     Report(real_path, "Not saved, since the agent may run it later, outside the sandbox.");
   }
   if (role != Role::kState || layout_.RoleOf(name, real_node) != Role::kState) return;
