@@ -16,8 +16,8 @@
 namespace agentjail {
 namespace {
 
-// Past this many, the policies that no sandbox holds are forgotten.
-constexpr size_t kMaxCachedPolicies = 256;
+// Past this many, the policies that no sandbox holds are forgotten. Each keeps a watch or two.
+size_t MaxCachedPolicies() { return std::clamp<size_t>(FileEvents::Share() / 16, 1, 256); }
 
 }  // namespace
 
@@ -171,7 +171,7 @@ class PolicyStore::Cache {
   void ForgetUnused() {
     std::erase_if(loaded_,
                   [&](const auto& each) { return !each.second->InUse() && each.first != plain_; });
-    capacity_ = loaded_.size() + kMaxCachedPolicies;
+    capacity_ = loaded_.size() + MaxCachedPolicies();
     std::set<std::string> watched;
     for (const auto& [request, loaded] : loaded_) {
       for (std::string& path : loaded->WatchedPaths()) watched.insert(std::move(path));
@@ -203,7 +203,7 @@ class PolicyStore::Cache {
 
   std::mutex mutex_;
   std::map<PolicyRequest, std::shared_ptr<const LoadedPolicy>> loaded_;
-  size_t capacity_ = kMaxCachedPolicies;
+  size_t capacity_ = MaxCachedPolicies();
 
   std::mutex listener_mutex_;
   std::function<void()> on_change_;

@@ -35,20 +35,30 @@ class FileEvents {
     bool is_directory;
   };
 
-  // If the user may have no more of these, `fd` is -1 with errno set, and every Watch fails.
-  FileEvents();
+  enum class Use {
+    kNeeded,
+
+    // For a user that can do without. It gets watches only while the process is within its share,
+    // and loses one, with kWatchEnded, whenever that is needed.
+    kCache,
+  };
+
+  explicit FileEvents(Use use = Use::kNeeded);
   ~FileEvents();
 
-  // Readable while there are events.
+  // Readable while there are events. A cache cannot wait on it.
   int fd() const;
 
   // Watching a directory again adds to `what`, and returns the same number. Returns -1 with errno
-  // set; ENOSPC, ENOMEM and EBADF mean that the user is out of watches.
+  // set; ENOSPC and ENOMEM mean that no watch is to be had.
   int Watch(const std::string& directory, unsigned what);
   void Unwatch(int watch);
 
   // Never waits. `visit` may call Unwatch.
   void Drain(const std::function<void(const Event&)>& visit);
+
+  // How many watches the whole process should hold at most: on Linux a tenth of the user's limit.
+  static size_t Share();
 
   // What to tell a user who is out of these, or of watches.
   static const char* const kInstancesRemedy;

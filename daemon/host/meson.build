@@ -6,7 +6,11 @@ daemon_sources += files(
   'processes.cc',
   'tree_search.cc',
   'user_programs.cc',
+  platform / 'clocks.cc',
   platform / 'desktop.cc',
   platform / 'file_events.cc',
   platform / 'processes.cc',
 )
+if platform == 'linux'
+  daemon_sources += files('linux/shared_inotify.cc')
+endif

@@ -7,14 +7,14 @@
 namespace agentjail {
 namespace {
 
-// Each holds one of the user's 128 inotify instances.
+// A launch makes two.
 constexpr size_t kRememberedSearches = 8;
 
 }  // namespace
 
 NameMatches NameIndex::Find(const NameSearch& search) {
   std::shared_ptr<TreeSearch> tree;
-  std::shared_ptr<TreeSearch> forgotten;  // Freed outside the lock: closing inotify is slow.
+  std::shared_ptr<TreeSearch> forgotten;  // Freed outside the lock: a large tree takes a while.
   {
     const std::lock_guard lock(mutex_);
     const auto found =

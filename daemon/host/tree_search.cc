@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
+#include "base/clock.h"
 #include "base/path.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "daemon/host/local_host.h"
 
@@ -18,6 +21,13 @@ constexpr size_t kMaxWalkedDirectories = 30'000;
 
 constexpr std::string_view kNeverEntered[] = {".git", "node_modules", "site-packages", ".venv",
                                               "__pycache__"};
+
+constexpr int64_t kNanosecondsInSecond = 1'000'000'000;
+
+bool IsNeverEntered(const std::string& directory) {
+  return std::ranges::find(kNeverEntered, BaseName(directory)) != std::end(kNeverEntered) ||
+         directory == "/proc" || directory == "/sys" || directory == "/dev";
+}
 
 ino_t InodeOf(const std::string& path) {
   struct stat status {};
@@ -37,101 +47,199 @@ bool TreeSearch::Answers(const NameSearch& search) const {
          search.untracked_only == search_.untracked_only;
 }
 
+TreeSearch::Stamp TreeSearch::StampOf(const std::string& path, bool follow) {
+  struct stat status {};
+  if ((follow ? stat : lstat)(path.c_str(), &status) == -1) return {};
+  return {ChangeTime(status).tv_sec * kNanosecondsInSecond + ChangeTime(status).tv_nsec,
+          status.st_mode, static_cast<int64_t>(status.st_ino), static_cast<int64_t>(status.st_dev)};
+}
+
+// A file's clock is coarse, and a second change within one tick would leave the same stamp. One
+// that is so recent is therefore made to match no other.
+TreeSearch::Stamp TreeSearch::SettledStampOf(const std::string& path, bool follow) {
+  Stamp stamp = StampOf(path, follow);
+  const int64_t changed = stamp[0];
+  const bool whole_seconds = changed % kNanosecondsInSecond == 0;
+  const int64_t tick = whole_seconds ? 2 * kNanosecondsInSecond : kNanosecondsInSecond / 50;
+  if (std::abs(MicrosecondsNow() * 1000 - changed) < tick) stamp[0] = -1;
+  return stamp;
+}
+
 NameMatches TreeSearch::Matches() {
   const std::lock_guard lock(mutex_);
-  if (!current_ || InodeOf(search_.root) != root_inode_ || !CatchUp()) Restart();
+  if (!root_.listed || InodeOf(search_.root) != root_inode_ || IgnoreRulesChanged()) {
+    Restart();
+  } else {
+    const bool had_events = NoteEvents();
+    if (CheckUnwatched() || had_events) Walk();
+    if (has_new_ignore_file_) Restart();
+  }
   return {search_.untracked_only ? Untracked() : std::vector(found_.begin(), found_.end()),
           complete_};
 }
 
 void TreeSearch::Restart() {
-  if (!events_ || events_->fd() == -1) events_.emplace();
-  for (const auto& [watch, directory] : watched_) events_->Unwatch(watch);
-  events_->Drain([](const FileEvents::Event&) {});
-  watched_.clear();
-  found_.clear();
-  current_ = complete_ = true;
-  entries_seen_ = directories_seen_ = 0;
+  Forget(root_);
+  events_.Drain([](const FileEvents::Event&) {});
+  root_.path = search_.root;
   root_inode_ = InodeOf(search_.root);
-  if (search_.untracked_only) git_.emplace(search_.root);
-  Walk(search_.root);
-}
-
-// Returns false if only a new walk can tell what changed.
-bool TreeSearch::CatchUp() {
-  bool followed = true;
-  std::vector<std::string> new_directories;
-  events_->Drain([&](const FileEvents::Event& event) {
-    const std::string_view name = event.name;
-    const auto directory = watched_.find(event.watch);
-    if ((event.what & FileEvents::kLost) != 0) followed = false;
-    if (directory == watched_.end()) return;
-    if ((event.what & FileEvents::kWatchEnded) != 0)
-      return static_cast<void>(watched_.erase(directory));
-    if (name.empty()) return;
-    const bool is_directory = event.is_directory;
-    const std::string path = JoinPath(directory->second, name);
-    if (name == ".gitignore" || (name == ".git" && directory->second == search_.root))
-      followed = false;
-    if (is_directory && (event.what & FileEvents::kMovedOut) != 0) followed = false;
-    if ((event.what & (FileEvents::kRemoved | FileEvents::kMovedOut)) != 0)
-      return static_cast<void>(found_.erase(path));
-    Consider(directory->second, name);
-    if (is_directory) new_directories.push_back(path);
-  });
-  if (!followed) return false;
-  const bool was_complete = complete_;
-  for (const std::string& directory : new_directories) {
-    if (Enters(directory)) Walk(directory);
+  ignore_files_.clear();
+  has_new_ignore_file_ = false;
+  if (search_.untracked_only) {
+    git_inode_ = InodeOf(JoinPath(search_.root, ".git"));
+    const std::string excludes = JoinPath(search_.root, ".git/info/exclude");
+    ignore_files_[excludes] = SettledStampOf(excludes, /*follow=*/true);
+    git_.emplace(search_.root);
   }
-  return complete_ || !was_complete;  // The counts include what has since been deleted.
+  Walk();
 }
 
-void TreeSearch::Consider(const std::string& directory, std::string_view name) {
-  const auto matches = [&](const std::string& pattern) { return MatchesName(pattern, name); };
-  if (std::ranges::any_of(search_.names, matches)) found_.insert(JoinPath(directory, name));
+bool TreeSearch::IgnoreRulesChanged() const {
+  const auto changed = [](const auto& file) {
+    return StampOf(file.first, /*follow=*/true) != file.second;
+  };
+  return git_ && (InodeOf(JoinPath(search_.root, ".git")) != git_inode_ ||
+                  std::ranges::any_of(ignore_files_, changed));
 }
 
-bool TreeSearch::Enters(const std::string& directory) const {
-  if (std::ranges::find(kNeverEntered, BaseName(directory)) != std::end(kNeverEntered))
-    return false;
-  if (directory == "/proc" || directory == "/sys" || directory == "/dev") return false;
-  if (!git_) return true;
+// Returns whether there were any.
+bool TreeSearch::NoteEvents() {
+  bool any = false;
+  bool lost = false;
+  events_.Drain([&](const FileEvents::Event& event) {
+    lost |= (event.what & FileEvents::kLost) != 0;
+    const auto found = watched_.find(event.watch);
+    if (found == watched_.end()) return;
+    any = true;
+    Directory& directory = *found->second;
+    const bool ended = (event.what & FileEvents::kWatchEnded) != 0;
+    if (ended) Unwatch(directory);
+    directory.state = std::max(directory.state, ended ? State::kMayHaveChanged : State::kChanged);
+  });
+  if (!lost) return any;
+  for (const auto& [watch, directory] : watched_) {
+    directory->state = std::max(directory->state, State::kMayHaveChanged);
+  }
+  return true;
+}
+
+// Returns whether any changed. It also takes the watches that have become free.
+bool TreeSearch::CheckUnwatched() {
+  bool any = false;
+  bool watches_left = true;
+  for (Directory* directory : unwatched_) {
+    if (watches_left && directory->listed) watches_left = Watch(*directory);
+    if (StampOf(directory->path) == directory->stamp) continue;
+    directory->state = State::kChanged;
+    any = true;
+  }
+  std::erase_if(unwatched_, [](const Directory* directory) { return directory->watch != -1; });
+  return any;
+}
+
+// Touches the disk only for the directories that are not current.
+void TreeSearch::Walk() {
+  found_.clear();
+  unwatched_.clear();
+  complete_ = true;
+  size_t entries = 0;
+  size_t directories = 0;
+  for (std::deque<Directory*> queue = {&root_}; !queue.empty(); queue.pop_front()) {
+    Directory& directory = *queue.front();
+    if (entries >= kMaxWalkedEntries || directories >= kMaxWalkedDirectories) {
+      complete_ = false;
+      Forget(directory);
+      continue;
+    }
+    const bool changed =
+        directory.state == State::kChanged ||
+        (directory.state == State::kMayHaveChanged && StampOf(directory.path) != directory.stamp);
+    directory.state = State::kCurrent;
+    if (changed) List(directory, kMaxWalkedEntries - entries);
+    if (directory.watch == -1) unwatched_.push_back(&directory);
+    directories += directory.listed ? 1 : 0;
+    entries += directory.entries;
+    found_.insert(directory.matches.begin(), directory.matches.end());
+    for (auto& [name, child] : directory.children) queue.push_back(&child);
+  }
+  if (entries >= kMaxWalkedEntries) complete_ = false;
+}
+
+void TreeSearch::List(Directory& directory, size_t max_entries) {
+  const std::string& path = directory.path;
+  directory.stamp = SettledStampOf(path);
+  if (!S_ISDIR(directory.stamp[1]) || (&directory != &root_ && IsIgnored(path))) {
+    Forget(directory);  // Its stamp will tell if it becomes a repository.
+    directory.state = State::kCurrent;
+    return;
+  }
+  Watch(directory);
+  const std::vector<DirectoryEntry> entries = ListDirectory(path, max_entries);
+  if (entries.size() == max_entries) directory.state = State::kChanged;  // There may be more.
+  directory.entries = entries.size();
+  directory.matches.clear();
+  std::map<std::string, Directory> before = std::exchange(directory.children, {});
+  for (const DirectoryEntry& entry : entries) {
+    const auto matches = [&](const std::string& name) { return MatchesName(name, entry.name); };
+    if (std::ranges::any_of(search_.names, matches)) {
+      directory.matches.push_back(JoinPath(path, entry.name));
+    }
+    if (git_ && entry.name == ".gitignore") {
+      const std::string file = JoinPath(path, entry.name);
+      const bool is_new = ignore_files_.emplace(file, SettledStampOf(file, /*follow=*/true)).second;
+      has_new_ignore_file_ |= is_new && directory.listed;
+    }
+    if (entry.kind != NodeKind::kDirectory) continue;
+    if (auto known = before.extract(entry.name)) {
+      // Another directory may have taken its name, of which its own watch says nothing.
+      known.mapped().state = std::max(known.mapped().state, State::kMayHaveChanged);
+      directory.children.insert(std::move(known));
+    } else if (std::string child = JoinPath(path, entry.name); !IsNeverEntered(child)) {
+      directory.children[entry.name].path = std::move(child);
+    }
+  }
+  for (auto& [name, gone] : before) Forget(gone);
+  directory.listed = true;
+}
+
+// Returns false if no watch is to be had.
+bool TreeSearch::Watch(Directory& directory) {
+  const int watch = events_.Watch(directory.path, FileEvents::kEntries | FileEvents::kNoFollow);
+  const bool watches_left = watch != -1 || (errno != ENOSPC && errno != ENOMEM);
+  if (watch != directory.watch) Unwatch(directory);
+  if (watch == -1) return watches_left;
+  // After a move or a bind mount, two names have one watch. The second goes by its stamp.
+  if (watched_.emplace(watch, &directory).second) directory.watch = watch;
+  return true;
+}
+
+void TreeSearch::Unwatch(Directory& directory) {
+  if (directory.watch == -1) return;
+  events_.Unwatch(directory.watch);
+  watched_.erase(std::exchange(directory.watch, -1));
+}
+
+void TreeSearch::Forget(Directory& directory) {
+  Unwatch(directory);
+  for (auto& [name, child] : directory.children) Forget(child);
+  directory.children.clear();
+  directory.matches.clear();
+  directory.entries = 0;
+  directory.listed = false;
+  directory.state = State::kChanged;
+}
+
+bool TreeSearch::IsIgnored(const std::string& directory) const {
+  if (!git_) return false;
   // libgit2 would wait for ever on a FIFO of this name.
   for (std::string_view above = directory; Contains(search_.root, above); above = ParentOf(above)) {
     struct stat status {};
     if (stat(JoinPath(above, ".gitignore").c_str(), &status) == 0 && !S_ISREG(status.st_mode))
-      return true;
+      return false;
     if (above == "/") break;
   }
   // An ignored directory that is a repository still has hooks.
-  return !git_->IgnoresDirectory(directory) || InodeOf(JoinPath(directory, ".git")) != 0;
-}
-
-void TreeSearch::Walk(const std::string& top) {
-  for (std::deque<std::string> queue = {top}; !queue.empty(); queue.pop_front()) {
-    if (entries_seen_ >= kMaxWalkedEntries || ++directories_seen_ > kMaxWalkedDirectories) {
-      complete_ = false;
-      return;
-    }
-    const std::string& directory = queue.front();
-    const int watch = events_->Watch(directory, FileEvents::kEntries | FileEvents::kNoFollow);
-    if (watch != -1) {
-      watched_[watch] = directory;
-    } else if (errno == ENOSPC || errno == EBADF || errno == ENOMEM) {
-      current_ = false;  // Out of watches: every launch walks the tree.
-    }
-    for (const DirectoryEntry& entry :
-         ListDirectory(directory, kMaxWalkedEntries - entries_seen_)) {
-      ++entries_seen_;
-      Consider(directory, entry.name);
-      if (entry.kind != NodeKind::kDirectory) continue;
-      if (std::string child = JoinPath(directory, entry.name); Enters(child)) {
-        queue.push_back(std::move(child));
-      }
-    }
-  }
-  if (entries_seen_ >= kMaxWalkedEntries) complete_ = false;
+  return git_->IgnoresDirectory(directory) && InodeOf(JoinPath(directory, ".git")) == 0;
 }
 
 std::vector<std::string> TreeSearch::Untracked() {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -15,8 +16,9 @@
 
 namespace agentjail {
 
-// One search, kept current by file events. Events are read when it is next asked, so an idle daemon
-// does no work.
+// One search, which lists again only the directories that changed. It learns of those from file
+// events where it can have a watch, and otherwise from each directory's change time. Both are read
+// when it is next asked, so an idle daemon does no work.
 class TreeSearch {
  public:
   explicit TreeSearch(NameSearch search) : search_(std::move(search)) {}
@@ -25,30 +27,57 @@ class TreeSearch {
   NameMatches Matches();
 
  private:
+  // Differs after a file or a directory's entries change: change time, mode, inode, device.
+  using Stamp = std::array<int64_t, 4>;
+
+  enum class State { kCurrent, kMayHaveChanged, kChanged };
+
+  struct Directory {
+    std::string path;
+    State state = State::kChanged;
+    Stamp stamp = {};  // From just before it was listed.
+    int watch = -1;
+    bool listed = false;
+    size_t entries = 0;
+    std::vector<std::string> matches;
+    std::map<std::string, Directory> children;  // By name.
+  };
+
   struct Tracking {
     std::string index_version;
     std::vector<std::string> asked;
     std::vector<bool> tracked;
   };
 
+  static Stamp StampOf(const std::string& path, bool follow = false);
+  static Stamp SettledStampOf(const std::string& path, bool follow = false);
+
   void Restart();
-  bool CatchUp();
-  void Walk(const std::string& top);
-  void Consider(const std::string& directory, std::string_view name);
-  bool Enters(const std::string& directory) const;
+  bool IgnoreRulesChanged() const;
+  bool NoteEvents();
+  bool CheckUnwatched();
+  void Walk();
+  void List(Directory& directory, size_t max_entries);
+  bool Watch(Directory& directory);
+  void Unwatch(Directory& directory);
+  void Forget(Directory& directory);
+  bool IsIgnored(const std::string& directory) const;
   std::vector<std::string> Untracked();
 
   const NameSearch search_;
   std::mutex mutex_;
-  std::optional<FileEvents> events_;
-  std::unordered_map<int, std::string> watched_;
+  FileEvents events_{FileEvents::Use::kCache};
+  Directory root_;
   ino_t root_inode_ = 0;
-  bool current_ = false;  // Every directory that was walked is watched.
+  std::unordered_map<int, Directory*> watched_;
+  std::vector<Directory*> unwatched_;
   bool complete_ = true;
-  size_t entries_seen_ = 0;
-  size_t directories_seen_ = 0;
   std::set<std::string> found_;
+
   std::optional<GitFacts> git_;
+  ino_t git_inode_ = 0;
+  std::map<std::string, Stamp> ignore_files_;
+  bool has_new_ignore_file_ = false;
   std::map<std::string, Tracking> tracking_;  // By work tree.
 };
 

@@ -54,10 +54,8 @@ class WatchAllowance {
   WatchAllowance(const WatchAllowance&) = delete;
   ~WatchAllowance() { --held; }
 
-  static bool IsSpent(bool whole_tree) {
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return held >= limit.rlim_cur / (whole_tree ? 8 : 4);  // A search can do without.
+  static bool IsSpent(FileEvents::Use use) {
+    return held >= FileEvents::Share() / (use == FileEvents::Use::kCache ? 2 : 1);
   }
 
  private:
@@ -110,6 +108,7 @@ const char* const FileEvents::kInstancesRemedy = "raise the sysctl kern.maxfiles
 const char* const FileEvents::kWatchesRemedy = kInstancesRemedy;
 
 struct FileEvents::State {
+  Use use = Use::kNeeded;
   UniqueFd queue{kqueue()};
   int next_watch = 1;
   std::map<int, WatchedDirectory> watches;
@@ -117,7 +116,13 @@ struct FileEvents::State {
   std::map<std::pair<dev_t, ino_t>, int> by_identity;
 };
 
-FileEvents::FileEvents() : state_(std::make_unique<State>()) {}
+size_t FileEvents::Share() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur / 4;
+}
+
+FileEvents::FileEvents(Use use) : state_(std::make_unique<State>()) { state_->use = use; }
 FileEvents::~FileEvents() = default;
 
 int FileEvents::fd() const { return state_->queue.get(); }
@@ -134,7 +139,7 @@ int FileEvents::Watch(const std::string& directory, unsigned what) {
   }
   const std::pair identity(status.st_dev, status.st_ino);
   if (!state_->by_identity.contains(identity)) {
-    if (WatchAllowance::IsSpent(/*whole_tree=*/!follow)) {
+    if (WatchAllowance::IsSpent(state_->use)) {
       errno = ENOSPC;
       return -1;
     }

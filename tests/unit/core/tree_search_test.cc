@@ -50,6 +50,23 @@ TEST_F(TreeSearchTest, SkipsWhatGitTracksAndDirectoriesThatItIgnores) {
   EXPECT_EQ(After("git rm -q --cached a.key"), "a.key");
 }
 
+TEST_F(TreeSearchTest, SeesAnIgnoreFileEditedInPlaceAndAnIgnoredDirectoryBecomeARepository) {
+  EXPECT_EQ(
+      After("git init -q && mkdir a b && touch a/a.key b/b.key && ls >.gitignore && sleep .05"),
+      "");
+  EXPECT_EQ(After("echo b >.gitignore && sleep .05"), "a/a.key");
+  EXPECT_EQ(After("git init -q b"), "a/a.key b/b.key");
+}
+
+TEST_F(TreeSearchTest, FollowsDirectoriesThatSwapNames) {
+  EXPECT_EQ(After("mkdir -p a/x/deep b/x/deep && touch a/x/deep/a.key b/x/deep/b.key"),
+            "a/x/deep/a.key b/x/deep/b.key");
+  EXPECT_EQ(After("mv a/x t && mv b/x a/x && mv t b/x"), "a/x/deep/b.key b/x/deep/a.key");
+  EXPECT_EQ(After("rm a/x/deep/b.key && touch b/x/deep/c.key"), "b/x/deep/a.key b/x/deep/c.key");
+  EXPECT_EQ(After("rm -r b/x && mkdir -p b/x/deep"), "");
+  EXPECT_EQ(After("touch a/x/deep/d.key b/x/deep/e.key"), "a/x/deep/d.key b/x/deep/e.key");
+}
+
 TEST_F(TreeSearchTest, DoesNotWaitOnAFifo) {
   EXPECT_EQ(After("git init -q && mkdir -p a/b && mkfifo a/.gitignore && touch a/b/c.key"),
             "a/b/c.key");
