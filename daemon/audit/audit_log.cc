@@ -86,7 +86,9 @@ AuditLog::~AuditLog() {
 
 AuditWriter& AuditLog::Writer() {
   if (writer_ && writer_->FileHasMoved()) writer_.reset();
-  if (!writer_) writer_ = std::make_unique<AuditWriter>(path_);
+  if (writer_) return *writer_;
+  writer_ = std::make_unique<AuditWriter>(path_);
+  ++files_opened_;
   return *writer_;
 }
 
@@ -157,7 +159,11 @@ void AuditLog::Append(std::vector<StoredRow>& rows) {
   ++appends_;
   growth_ += kCommitBytes;
   for (const StoredRow& row : rows) {
-    growth_ += row.subject.size() + row.details.size() + row.request.size() + row.response.size();
+    growth_ += row.subject.size() + row.details.size();
+    // A piece that was there already takes no room, but its use is written too.
+    for (const auto* body : {&row.request, &row.response}) {
+      for (const BodyPiece& piece : *body) growth_ += piece.compressed.size();
+    }
   }
   appended_.notify_all();
   if (growth_ < kMaintenanceBytes) return;
@@ -283,12 +289,20 @@ void AuditLog::SetRetention(RetentionSource source) {
   work_.notify_one();
 }
 
-void AuditLog::Prune(const Retention& retention) {
-  const int64_t oldest = MicrosecondsNow() - std::chrono::microseconds(retention.max_age).count();
+void AuditLog::Prune(const Retention& retention, const ClockReading& now) {
+  int64_t last_expired = 0;
+  int64_t of_file = 0;
+  Write([&](AuditWriter& writer) {
+    last_expired = writer.LastExpiredRow(retention.max_age, now);
+    of_file = files_opened_;
+  });
   while (true) {
-    int64_t pruned = 0;
-    Write([&](AuditWriter& writer) { pruned = writer.PruneSome(oldest, retention.max_bytes); });
-    if (pruned == 0) return;
+    bool pruned = false;
+    Write([&](AuditWriter& writer) {
+      // A new file numbers its rows afresh.
+      pruned = files_opened_ == of_file && writer.PruneSome(last_expired, retention.max_bytes);
+    });
+    if (!pruned) return;
     Drain();
     std::unique_lock lock(mutex_);  // The pause lets waiting hooks write.
     if (work_.wait_for(lock, 1ms, [this] { return stopping_; })) return;
@@ -296,19 +310,27 @@ void AuditLog::Prune(const Retention& retention) {
 }
 
 void AuditLog::Maintain(std::unique_ptr<Database>& checkpointer) {
-  try {
+  // On a full disk either step may make room for the other.
+  const auto attempt = [this](const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      const std::lock_guard lock(mutex_);
+      failure_ = error.what();
+    }
+  };
+  attempt([this] {
     std::unique_lock lock(retention_mutex_);
     const auto retention = retention_ ? retention_() : std::nullopt;
     lock.unlock();
     if (retention) Prune(*retention);
+  });
+  attempt([&] {
     if (!checkpointer || checkpointer->FileHasMoved()) {
       Write([&](AuditWriter&) { checkpointer = std::make_unique<Database>(path_); });
     }
     checkpointer->Execute("PRAGMA wal_checkpoint(PASSIVE)");
-  } catch (const std::exception& error) {
-    const std::lock_guard lock(mutex_);
-    failure_ = error.what();
-  }
+  });
 }
 
 void AuditLog::Run() {

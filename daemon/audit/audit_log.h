@@ -14,6 +14,7 @@
 
 #include "daemon/audit/audit_sink.h"
 #include "daemon/audit/audit_spool.h"
+#include "daemon/host/clocks.h"
 
 namespace agentjail {
 
@@ -57,7 +58,7 @@ class AuditLog : public AuditSink {
   // `source` is asked on the log's own thread: now, hourly, and as the log grows. Once this
   // returns, the previous source is no longer in use.
   void SetRetention(RetentionSource source);
-  void Prune(const Retention& retention);
+  void Prune(const Retention& retention, const ClockReading& now = ReadClocks());
 
  private:
   // These two need `writer_mutex_`.
@@ -78,6 +79,7 @@ class AuditLog : public AuditSink {
 
   std::mutex writer_mutex_;
   std::unique_ptr<AuditWriter> writer_;
+  int64_t files_opened_ = 0;
   int files_set_aside_ = 0;
   std::unique_ptr<DatabaseError> locked_;            // The last failure on another program's lock,
   std::chrono::steady_clock::time_point locked_at_;  // and when it came.

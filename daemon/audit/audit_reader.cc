@@ -1,9 +1,11 @@
 #include "daemon/audit/audit_reader.h"
 
+#include <nlohmann/json.hpp>
 #include <variant>
 #include <vector>
 
 #include "base/text.h"
+#include "daemon/audit/body_store.h"
 #include "daemon/audit/stored_row.h"
 
 namespace agentjail {
@@ -90,15 +92,15 @@ int64_t IdBefore(Database& database, int64_t since, int64_t newest) {
   return recent.Integer(0) < kMaxRecentRows ? recent.Integer(1) - 1 : 0;
 }
 
-void LoadBodies(Database& database, StoredRow& row) {
-  if (row.body_hash.empty()) return;
-  Statement bodies(database, "SELECT request, response FROM bodies WHERE id = ?");
-  if (!bodies.Bind(row.id).Step()) return;
-  row.request = bodies.Bytes(0);
-  row.response = bodies.Bytes(1);
+// In the way of a row whose bodies were never stored.
+std::string WithBodiesPruned(const std::string& details) {
+  auto object = nlohmann::json::parse(details, nullptr, /*allow_exceptions=*/false);
+  if (!object.is_object()) return details;
+  object["bodies"] = "pruned by retention";
+  return object.dump();
 }
 
-v1::AuditRow ToMessage(const StoredRow& row) {
+v1::AuditRow ToMessage(const StoredRow& row, BodyReader& bodies, bool with_bodies) {
   v1::AuditRow message;
   message.set_id(row.id);
   message.set_time(row.time);
@@ -108,10 +110,14 @@ v1::AuditRow ToMessage(const StoredRow& row) {
   message.set_rule(row.rule);
   message.set_subject(row.subject);
   message.set_reason(row.reason);
-  message.set_details(row.details);
-  message.set_has_bodies(!row.body_hash.empty());
-  message.set_request_body(InflateBody(row.request));
-  message.set_response_body(InflateBody(row.response));
+  const bool pruned = !row.body_hash.empty() && bodies.WerePruned(row.id);
+  message.set_details(pruned ? WithBodiesPruned(row.details) : row.details);
+  message.set_has_bodies(!row.body_hash.empty() && !pruned);
+  if (with_bodies && message.has_bodies()) {
+    BodyReader::Bodies read = bodies.Read(row.id);
+    message.set_request_body(std::move(read.request));
+    message.set_response_body(std::move(read.response));
+  }
   return message;
 }
 
@@ -137,11 +143,11 @@ v1::AuditPage ReadAuditPage(Database& database, const v1::AuditQuery& query) {
   }
   v1::AuditPage page;
   page.set_last_id(newest);
+  BodyReader bodies(database);
   Statement rows = filter.Prepare(database, kSelectRows, after, " ORDER BY id");
   for (size_t bytes = 0; !page.more() && rows.Step();) {
-    StoredRow row = RowAt(rows);
-    if (query.id() != 0) LoadBodies(database, row);
-    *page.add_rows() = ToMessage(row);
+    const StoredRow row = RowAt(rows);
+    *page.add_rows() = ToMessage(row, bodies, /*with_bodies=*/query.id() != 0);
     bytes += row.subject.size() + row.reason.size() + row.details.size();
     page.set_more(page.rows_size() == kPageRows || bytes > kPageBytes);
     if (page.more()) page.set_last_id(row.id);
@@ -163,15 +169,17 @@ v1::AuditVerification VerifyAuditChain(Database& database) {
   std::string hash = anchored ? anchor.Bytes(1) : "";
   result.set_pruned(id);
 
+  BodyReader bodies(database);
   Statement rows(database, std::string(kSelectRows) + " ORDER BY id");
   while (rows.Step()) {
-    StoredRow row = RowAt(rows);
+    const StoredRow row = RowAt(rows);
     if (row.id <= id) return broken(row.id, "was added or moved");
     if (row.id != ++id) return broken(id, "was removed or moved");
     hash = ChainHash(hash, row);
     if (hash != rows.Bytes(kHashColumn)) return broken(id, "was edited or moved");
-    LoadBodies(database, row);
-    if (BodyHash(row) != row.body_hash) return broken(id, "had its bodies edited or removed");
+    if (!row.body_hash.empty() && !bodies.WerePruned(id) && bodies.Hash(id) != row.body_hash) {
+      return broken(id, "had its bodies edited or removed");
+    }
     result.set_rows(result.rows() + 1);
   }
   if (database.Integer("SELECT seq FROM sqlite_sequence") > id)

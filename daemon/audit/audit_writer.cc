@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/unique_fd.h"
+#include "daemon/audit/row_ages.h"
 
 namespace agentjail {
 namespace {
@@ -26,6 +27,16 @@ constexpr std::array kMigrations = {
     R"(CREATE INDEX events_by_time ON events (time);
        CREATE INDEX denials ON events (verdict) WHERE verdict = 'deny';
        CREATE INDEX denials_by_session ON events (session, verdict) WHERE verdict = 'deny';)",
+    // A piece goes with the bodies of `last_row`, the newest that use it. Its bytes lie apart, so
+    // that each use rewrites few pages. `pruned.bodies` is the last row that lost its bodies.
+    R"(ALTER TABLE bodies ADD COLUMN in_pieces INTEGER NOT NULL DEFAULT 0;
+       ALTER TABLE pruned ADD COLUMN bodies INTEGER NOT NULL DEFAULT 0;
+       CREATE TABLE pieces (
+         id INTEGER PRIMARY KEY, last_row INTEGER NOT NULL, digest BLOB NOT NULL UNIQUE);
+       CREATE TABLE piece_bytes (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
+       CREATE TABLE ages (
+         id INTEGER PRIMARY KEY, last_row INTEGER NOT NULL, elapsed INTEGER NOT NULL,
+         date INTEGER NOT NULL, boot TEXT NOT NULL, uptime INTEGER NOT NULL);)",
 };
 
 constexpr int kPruneBatchRows = 500;
@@ -42,6 +53,8 @@ void Migrate(Database& database, const std::string& path) {
   for (int64_t next = version; next < latest; ++next) database.Execute(kMigrations.at(next));
   database.Execute(("PRAGMA user_version = " + std::to_string(latest)).c_str());
   transaction.Commit();
+  // A failure here costs only the space that the write-ahead log keeps.
+  sqlite3_wal_checkpoint_v2(database.get(), nullptr, SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr);
 }
 
 void CreatePrivateFile(const std::string& path) {
@@ -81,7 +94,7 @@ AuditWriter::AuditWriter(const std::string& path) try
       insert_event_(database_,
                     "INSERT INTO events (id, time, session, kind, verdict, rule, subject, reason,"
                     " details, body_hash, hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
-      insert_bodies_(database_, "REPLACE INTO bodies (id, request, response) VALUES (?, ?, ?)") {
+      bodies_(database_) {
   ReadHead();
 } catch (const DatabaseError& error) {
   // Our own statements fail so only on tables that are missing, or not ours.
@@ -127,42 +140,62 @@ void AuditWriter::Insert(std::span<StoredRow> rows) {
     insert_event_.Bind(row.id).Bind(row.time).Bind(row.session).Bind(row.kind).Bind(row.verdict);
     insert_event_.Bind(row.rule).Bind(row.subject).Bind(row.reason).Bind(row.details);
     insert_event_.BindBlob(row.body_hash).BindBlob(hash).Step();
-    if (row.body_hash.empty()) continue;
-    insert_bodies_.Bind(row.id).BindBlob(row.request).BindBlob(row.response).Step();
+    if (!row.body_hash.empty()) bodies_.Add(row);
   }
   if (transaction) transaction->Commit();
   last_id_ = id;
   last_hash_ = std::move(hash);
 }
 
-int64_t AuditWriter::PruneSome(int64_t oldest_time, int64_t max_bytes) {
+int64_t AuditWriter::LastExpiredRow(std::chrono::seconds max_age, const ClockReading& now) {
+  return agentjail::LastExpiredRow(database_, max_age, now);
+}
+
+int64_t AuditWriter::UsedBytes() {
   const int64_t pages =
       database_.Integer("PRAGMA page_count") - database_.Integer("PRAGMA freelist_count");
-  const int64_t excess = pages * database_.Integer("PRAGMA page_size") - max_bytes;
-  int64_t count = 0;
+  return pages * database_.Integer("PRAGMA page_size");
+}
+
+bool AuditWriter::PruneSome(int64_t last_expired, int64_t max_bytes) {
+  Transaction transaction(database_);
+  if (!PruneBodies(last_expired, max_bytes) && !PruneRows(last_expired, max_bytes)) return false;
+  database_.Execute("PRAGMA incremental_vacuum");
+  transaction.Commit();
+  return true;
+}
+
+// What a body frees depends on what later ones share with it, so the file is measured after each.
+bool AuditWriter::PruneBodies(int64_t last_expired, int64_t max_bytes) {
+  int64_t work = 0;
+  for (int64_t oldest = 0; work < kPruneBatchBytes && (oldest = bodies_.Oldest()) != 0;) {
+    if (oldest > last_expired && UsedBytes() <= max_bytes) break;
+    work += bodies_.RemoveOldest();
+  }
+  return work > 0 || bodies_.RemoveOrphans() > 0;
+}
+
+bool AuditWriter::PruneRows(int64_t last_expired, int64_t max_bytes) {
+  const int64_t excess = UsedBytes() - max_bytes;
   int64_t last = 0;
   {
     Statement oldest(database_,
-                     "SELECT id, time, 120 + length(subject) + length(reason) + length(details) +"
-                     " ifnull(length(request) + length(response), 0)"
-                     " FROM events LEFT JOIN bodies USING (id) ORDER BY id");
-    for (int64_t bytes = 0; count < kPruneBatchRows && bytes < kPruneBatchBytes && oldest.Step();
-         ++count) {
-      if (bytes >= excess && oldest.Integer(1) >= oldest_time) break;
+                     "SELECT id, 120 + length(subject) + length(reason) + length(details)"
+                     " FROM events ORDER BY id");
+    for (int64_t count = 0, bytes = 0;
+         count < kPruneBatchRows && bytes < kPruneBatchBytes && oldest.Step(); ++count) {
+      if (bytes >= excess && oldest.Integer(0) > last_expired) break;
       last = oldest.Integer(0);
-      bytes += oldest.Integer(2);
+      bytes += oldest.Integer(1);
     }
   }
-  if (count == 0) return 0;
-  Transaction transaction(database_);
+  if (last == 0) return false;
   for (const char* sql :
        {"UPDATE pruned SET id = ?1, hash = (SELECT hash FROM events WHERE id = ?1)",
-        "DELETE FROM events WHERE id <= ?", "DELETE FROM bodies WHERE id <= ?"}) {
+        "DELETE FROM events WHERE id <= ?"}) {
     Statement(database_, sql).Bind(last).Step();
   }
-  database_.Execute("PRAGMA incremental_vacuum");
-  transaction.Commit();
-  return count;
+  return true;
 }
 
 void AuditWriter::CheckpointOnClose() {

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <span>
 #include <string>
 
+#include "daemon/audit/body_store.h"
 #include "daemon/audit/database.h"
 #include "daemon/audit/stored_row.h"
+#include "daemon/host/clocks.h"
 
 namespace agentjail {
 
@@ -21,9 +24,12 @@ class AuditWriter {
   // Whether a row of that time, kind and subject is stored.
   bool Has(const StoredRow& row);
 
-  // Removes one batch of the oldest rows, if they are from before `oldest_time` or the file holds
-  // more than `max_bytes`. Returns how many.
-  int64_t PruneSome(int64_t oldest_time, int64_t max_bytes);
+  // See row_ages.h.
+  int64_t LastExpiredRow(std::chrono::seconds max_age, const ClockReading& now);
+
+  // Removes one batch of the rows up to `last_expired`. If the file holds more than `max_bytes`, it
+  // removes the oldest bodies, and rows only once none is left. Returns whether anything went.
+  bool PruneSome(int64_t last_expired, int64_t max_bytes);
 
   bool FileHasMoved() const { return database_.FileHasMoved(); }
 
@@ -33,10 +39,13 @@ class AuditWriter {
  private:
   void ReadHead();
   void Insert(std::span<StoredRow> rows);
+  int64_t UsedBytes();
+  bool PruneBodies(int64_t last_expired, int64_t max_bytes);
+  bool PruneRows(int64_t last_expired, int64_t max_bytes);
 
   Database database_;
   Statement insert_event_;
-  Statement insert_bodies_;
+  BodyWriter bodies_;
   int64_t last_id_ = 0;
   std::string last_hash_;
 };

@@ -1,17 +1,18 @@
 #include "daemon/audit/stored_row.h"
 
-#include <zlib.h>
-
 #include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "base/digest.h"
-#include "base/error.h"
 #include "base/text.h"
 #include "policy/secrets/redact.h"
 
 namespace agentjail {
 namespace {
+
+// Most of a request is in the one before. A streamed response repeats itself instead.
+constexpr size_t kRequestPieceBytes = 2 << 10;
+constexpr size_t kResponsePieceBytes = 8 << 10;
 
 // Redaction reads past the cut, so that a secret which straddles it is still recognised.
 std::string RedactAndCut(std::string_view text, size_t limit) {
@@ -35,18 +36,15 @@ std::string DetailsJson(const AuditEvent& event) {
   return details.dump();
 }
 
-std::string StorableBody(std::string_view body) {
-  if (body.empty()) return "";
-  const std::string text = RedactAndCut(body, kMaxAuditBody);
-  uLongf size = compressBound(text.size());
-  std::string compressed(size, '\0');
-  if (compress2(reinterpret_cast<Bytef*>(compressed.data()), &size,
-                reinterpret_cast<const Bytef*>(text.data()), text.size(), Z_BEST_SPEED) != Z_OK) {
-    throw std::bad_alloc();
-  }
-  compressed.resize(size);
-  compressed.shrink_to_fit();
-  return compressed;
+std::vector<BodyPiece> StorableBody(std::string_view body, size_t piece_size) {
+  if (body.empty()) return {};
+  return CutIntoPieces(RedactAndCut(body, kMaxAuditBody), piece_size);
+}
+
+std::string JoinDigests(const std::vector<BodyPiece>& pieces) {
+  std::string digests;
+  for (const BodyPiece& piece : pieces) digests += piece.digest;
+  return digests;
 }
 
 }  // namespace
@@ -60,30 +58,19 @@ StoredRow ToStoredRow(const AuditEvent& event, int64_t time) {
                 .subject = StorableText(event.subject),
                 .reason = StorableText(event.reason),
                 .details = DetailsJson(event),
-                .request = StorableBody(event.request_body),
-                .response = StorableBody(event.response_body)};
-  row.body_hash = BodyHash(row);
+                .request = StorableBody(event.request_body, kRequestPieceBytes),
+                .response = StorableBody(event.response_body, kResponsePieceBytes)};
+  if (!row.request.empty() || !row.response.empty()) {
+    row.body_hash = HashOfPieces(JoinDigests(row.request), JoinDigests(row.response));
+  }
   return row;
 }
 
-std::string InflateBody(std::string_view compressed) {
-  if (compressed.empty()) return "";
-  for (size_t room = compressed.size() * 8;; room *= 4) {
-    std::string body(std::min(room, 2 * kMaxAuditBody), '\0');
-    uLongf size = body.size();
-    const int result =
-        uncompress(reinterpret_cast<Bytef*>(body.data()), &size,
-                   reinterpret_cast<const Bytef*>(compressed.data()), compressed.size());
-    if (result == Z_OK) return body.substr(0, size);
-    if (result != Z_BUF_ERROR || room >= 2 * kMaxAuditBody) {
-      throw UserError("a recorded body is damaged; run: agentjailctl audit verify");
-    }
-  }
-}
-
-std::string BodyHash(const StoredRow& row) {
-  if (row.request.empty() && row.response.empty()) return "";
-  return Sha256Digest(Sha256Digest(row.request) + Sha256Digest(row.response));
+std::string HashOfPieces(std::string_view request_digests, std::string_view response_digests) {
+  std::string text = "pieces";
+  AppendField(text, request_digests);
+  AppendField(text, response_digests);
+  return Sha256Digest(text);
 }
 
 std::string ChainHash(std::string_view previous, const StoredRow& row) {

@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "daemon/audit/audit_sink.h"
+#include "daemon/audit/body_pieces.h"
 
 namespace agentjail {
 
@@ -21,18 +23,17 @@ struct StoredRow {
   std::string rule;
   std::string subject;
   std::string reason;
-  std::string details;    // A JSON object.
-  std::string body_hash;  // Empty if there are no bodies.
-  std::string request;    // Both compressed.
-  std::string response;
+  std::string details;             // A JSON object.
+  std::string body_hash;           // Empty if there are no bodies.
+  std::vector<BodyPiece> request;  // Both only on the way in; see BodyReader.
+  std::vector<BodyPiece> response;
 };
 
 // Redacts, cuts to size and compresses.
 StoredRow ToStoredRow(const AuditEvent& event, int64_t time);
-std::string InflateBody(std::string_view compressed);
 
 // These two are part of the stored format: changing either breaks every existing chain.
-std::string BodyHash(const StoredRow& row);
+std::string HashOfPieces(std::string_view request_digests, std::string_view response_digests);
 std::string ChainHash(std::string_view previous, const StoredRow& row);
 
 }  // namespace agentjail

@@ -201,6 +201,10 @@ Json BodiesJson(Daemon& daemon, const Parameters& parameters) {
   query.set_id(parameters.Number("id"));
   const v1::AuditPage page = query.id() == 0 ? v1::AuditPage() : daemon.audit.Read(query);
   if (page.rows().empty()) throw UserError("there is no such row; it may have been pruned");
+  if (!page.rows(0).has_bodies()) {
+    const char* gone = "[not kept: retention prunes bodies before it prunes rows]";
+    return {{"request", gone}, {"response", gone}};
+  }
   return {{"request", Abridged(page.rows(0).request_body())},
           {"response", Abridged(page.rows(0).response_body())}};
 }

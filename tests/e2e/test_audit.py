@@ -6,8 +6,7 @@ import io
 import json
 import sqlite3
 
-from support import machine
-from support.control import FORCE_PUSH, LiveSandbox, ctl_json, hook_script
+from support.control import FORCE_PUSH, ctl_json, hook_script
 
 
 def subjects(box, *args):
@@ -103,23 +102,3 @@ def test_a_filter_that_can_match_nothing_is_pointed_out(box):
     assert "named nosuch" in box.ctl("audit", "--session", "nosuch").err
     assert box.ctl("audit", "--since", "2026-02-31").status == 2
     box.ctl("audit", "--since", "2024-02-29").ok()
-
-
-def test_on_a_full_disk_nothing_happens_unrecorded(box, needs_root):
-    state = box.mkdir("~/.agentjail")
-    options = f"size=2m,mode=700,uid={box.user.pw_uid}"
-    machine.admin("mount", "-t", "tmpfs", "-o", options, "tmpfs", state)
-    try:
-        live = LiveSandbox(box)
-        assert not live.hook_denies("echo before")
-        assert box.sh("cat /dev/zero > ~/.agentjail/filler").status != 0
-        assert live.hook_denies("echo during")
-        assert "free space" in box.ctl("status").ok()
-        assert box.ctl("allow", "port", "5432").status == 1
-        (state / "filler").unlink()
-        assert not live.hook_denies("echo after")
-        assert subjects(box, "audit", "--kind", "hook") == ["echo before", "echo after"]
-        box.ctl("audit", "verify").ok()
-    finally:
-        box.ctl("daemon", "stop")
-        machine.admin("umount", "--lazy", state)

@@ -1,6 +1,7 @@
 """A running sandbox while the audit database is locked, corrupt or out of room."""
 
 import contextlib
+import itertools
 import os
 
 import pytest
@@ -98,22 +99,43 @@ def small_disk(box):
         machine.admin("umount", "--lazy", state)
 
 
+def fill_disk(box, live):
+    """Returns the calls that were still allowed, since the log had room of its own for them."""
+    assert box.sh("cat /dev/zero > ~/.agentjail/filler").status != 0
+    calls = (f"echo {number}" for number in range(100))
+    return list(itertools.takewhile(lambda call: not live.hook_denies(call), calls))
+
+
+def test_on_a_full_disk_nothing_happens_unrecorded(box, needs_root):
+    with small_disk(box) as state:
+        live = LiveSandbox(box)
+        assert not live.hook_denies("echo before")
+        allowed = fill_disk(box, live)
+        assert "free space" in box.ctl("status").ok()
+        result = box.shield("echo ran")
+        assert result.out == "" and "space" in result.err
+        assert box.ctl("allow", "port", "5432").status == 1
+        (state / "filler").unlink()
+        assert not live.hook_denies("echo after")
+        assert hook_subjects(box) == ["echo before", *allowed, "echo after"]
+        box.ctl("audit", "verify").ok()
+
+
 def test_on_a_full_disk_the_daemon_comes_back_and_traffic_flows(box, hosts, needs_root):
     hosts.http()
     with small_disk(box) as state:
         box.policy(f"network:\n  allowed_hosts: [{hosts.name('api.example.test')}]\n")
         live, server = LiveSandbox(box), daemon.serving_pid(box)
-        assert box.sh("cat /dev/zero > ~/.agentjail/filler").status != 0
+        allowed = fill_disk(box, live)
         daemon.kill(server)
         assert live.reaches("api.example.test") and not live.reaches("refused.example.test")
-        assert live.hook_denies("echo during")
-        result = box.shield("echo ran")
-        assert result.out == "" and "space" in result.err
+        # The new process may have made a little room, by folding the write-ahead log.
+        allowed += [] if live.hook_denies("echo during") else ["echo during"]
         daemon.kill(daemon.serving_pid(box))
 
         (state / "filler").unlink()
         assert not live.hook_denies("echo after")
-        assert hook_subjects(box) == ["echo after"]
+        assert hook_subjects(box) == [*allowed, "echo after"]
         assert len(box.audit(kind="net", subject="refused.example.test")) == 1
         wait_until(lambda: not box.status()["audit"]["problems"])
 

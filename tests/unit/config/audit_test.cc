@@ -47,6 +47,14 @@ class AuditTest : public testing::Test {
     return log_->Read(query).rows().at(0);
   }
 
+  // Prunes rows older than 30 days, with both clocks given in days. Returns how many have gone.
+  int64_t PruneOn(double day, const std::string& boot, double uptime) {
+    constexpr double kDay = 86400e6;
+    log_->Prune({std::chrono::days(30), 1 << 30}, {today_ + static_cast<int64_t>(day * kDay), boot,
+                                                   static_cast<int64_t>(uptime * kDay)});
+    return log_->Verify().pruned();
+  }
+
   static std::string Noise(size_t size) {
     std::mt19937 random(size);
     std::string text(size, ' ');
@@ -58,6 +66,7 @@ class AuditTest : public testing::Test {
   std::string path_ = scratch_ / "audit.db";
   std::unique_ptr<AuditLog> log_ = std::make_unique<AuditLog>(path_);
   int added_ = 0;
+  const int64_t today_ = ReadClocks().date;
 };
 
 TEST_F(AuditTest, ARowIsCommittedWhenRecordReturns) {
@@ -84,7 +93,7 @@ TEST_F(AuditTest, NoSecretReachesTheFile) {
   log_.reset();
   const std::string file = ReadFile(path_, 1 << 20).value_or("");
   EXPECT_EQ(file.find(token), file.npos);
-  EXPECT_LT(file.size(), 50000);  // The body is compressed.
+  EXPECT_LT(file.size(), 70000);  // The body is compressed.
 }
 
 TEST_F(AuditTest, LongAndInvalidTextIsStoredSafely) {
@@ -159,6 +168,10 @@ TEST_F(AuditTest, VerifyFindsTamperingAfterRetentionHasPruned) {
        "row 5 was edited or moved"},
       {"UPDATE bodies SET request = x'00'", "row 7 had its bodies edited"},
       {"DELETE FROM bodies", "row 7 had its bodies"},
+      {"UPDATE bodies SET request = x'', response = request", "row 7 had its bodies"},
+      {"UPDATE bodies SET in_pieces = 0", "row 7 had its bodies"},
+      {"DELETE FROM piece_bytes", "row 7 had its bodies"},
+      {"UPDATE piece_bytes SET bytes = replace(bytes, 'hello', 'jello')", "row 7 had its bodies"},
   };
   for (const auto& [sql, problem] : cases) {
     path_ += "x";
@@ -177,15 +190,96 @@ TEST_F(AuditTest, VerifyFindsTamperingAfterRetentionHasPruned) {
   }
 }
 
-TEST_F(AuditTest, RetentionBySizeKeepsTheNewestRows) {
-  for (int i = 0; i < 20; ++i)
-    log_->Record({.kind = "provider", .subject = std::to_string(i), .request_body = Noise(100000)});
-  log_->SetRetention([] { return Retention{std::chrono::days(1), 300000}; });
-  ASSERT_TRUE(Eventually([&] { return Subjects().size() < 8; }));
-  EXPECT_THAT(Subjects(), testing::IsSupersetOf({"17", "18", "19"}));
+TEST_F(AuditTest, WhatRequestsRepeatIsStoredOnce) {
+  std::vector<std::string> requests;
+  std::string conversation;
+  for (int turn = 1; turn <= 30; ++turn) {
+    conversation += Noise(1000 + turn);
+    // As with a real agent, the start changes too, and the tools follow the conversation.
+    requests.push_back(std::to_string(turn * turn) + conversation + Noise(60000));
+    log_->Record({.kind = "provider", .request_body = requests.back(), .response_body = "ok"});
+  }
+  Reopen();
+  EXPECT_LT(std::filesystem::file_size(path_), 300000);  // Compressed one by one they take 1 MB.
+  for (int id = 1; id <= 30; ++id) {
+    EXPECT_EQ(Row(id).request_body(), requests[id - 1]);
+    EXPECT_EQ(Row(id).response_body(), "ok");
+  }
   EXPECT_EQ(log_->Verify().problem(), "");
+}
+
+TEST_F(AuditTest, RetentionBySizeTakesTheOldestBodiesAndKeepsEveryRow) {
+  log_->Record({.kind = "hook", .verdict = "deny"});
+  const auto request = [](int id) { return Noise(20000) + Noise(100000 + id); };
+  for (int id = 2; id <= 21; ++id) log_->Record({.kind = "provider", .request_body = request(id)});
+  log_->Prune({std::chrono::days(1), 300000});
+  EXPECT_EQ(Subjects().size(), 21);
+  EXPECT_FALSE(Row(2).has_bodies());
+  EXPECT_EQ(Row(2).details(), R"({"bodies":"pruned by retention"})");
+  EXPECT_EQ(Row(1).details(), "{}");
+  for (int id = 19; id <= 21; ++id) EXPECT_EQ(Row(id).request_body(), request(id));
+  EXPECT_EQ(log_->Verify().problem(), "");
+  EXPECT_EQ(log_->Verify().pruned(), 0);
   log_.reset();
-  EXPECT_LT(std::filesystem::file_size(path_), 400000);
+  EXPECT_LE(std::filesystem::file_size(path_), 300000);
+}
+
+TEST_F(AuditTest, RetentionBySizeTakesTheOldestRowsOnceNoBodyIsLeft) {
+  for (int i = 0; i < 100; ++i) {
+    log_->Record({.subject = std::to_string(i), .reason = Noise(9000), .request_body = Noise(i)});
+  }
+  log_->SetRetention([] { return Retention{std::chrono::days(1), 300000}; });
+  ASSERT_TRUE(Eventually([&] { return Subjects().size() < 30; }));
+  EXPECT_THAT(Subjects(), testing::IsSupersetOf({"90", "99"}));
+  EXPECT_EQ(Database(path_).Integer("SELECT count(*) FROM piece_bytes"), 0);
+  EXPECT_EQ(log_->Verify().problem(), "");
+}
+
+TEST_F(AuditTest, AnExpiredRowTakesItsOwnTextAlongAndLeavesWhatIsShared) {
+  const auto pieces = [&] { return Database(path_).Integer("SELECT count(*) FROM piece_bytes"); };
+  log_->Record({.kind = "provider", .request_body = "shared", .response_body = "old"});
+  PruneOn(0, "boot", 0);
+  log_->Record({.kind = "provider", .request_body = "shared", .response_body = "new"});
+  EXPECT_EQ(pieces(), 3);
+  EXPECT_EQ(PruneOn(31, "boot", 31), 1);
+  EXPECT_EQ(pieces(), 2);
+  EXPECT_EQ(Row(2).request_body(), "shared");
+  EXPECT_EQ(PruneOn(62, "boot", 62), 2);
+  EXPECT_EQ(pieces(), 0);
+}
+
+TEST_F(AuditTest, RowsExpireAsTimePassesThroughReboots) {
+  Add(1);
+  for (int day = 0; day < 30; day += 2) ASSERT_EQ(PruneOn(day, std::to_string(day), 0), 0);
+  Add(1);
+  EXPECT_EQ(PruneOn(29, "last", 0), 0);
+  EXPECT_EQ(PruneOn(31, "last", 2), 1);
+  EXPECT_EQ(PruneOn(58, "last", 29), 1);
+  EXPECT_EQ(PruneOn(60, "last", 31), 2);
+}
+
+TEST_F(AuditTest, AWrongClockPrunesNothingAndRetentionGoesOnAfterIt) {
+  int boots = 0;
+  for (const bool reboots : {false, true}) {
+    for (const double wrong : {31.0, 4000.0, -31.0, -20000.0}) {
+      for (const double day : {wrong, 0.0, wrong, 0.0}) {
+        Add(1);
+        ASSERT_EQ(PruneOn(day, std::to_string(reboots ? ++boots : 0), 0), 0) << day;
+      }
+    }
+  }
+  for (int boot = 0; boot < 40; ++boot) ASSERT_EQ(PruneOn(boot % 2 * 2, "", 0), 0);
+  EXPECT_EQ(PruneOn(0, "last", 0), 0);
+  EXPECT_EQ(PruneOn(31, "last", 31), added_);
+}
+
+TEST_F(AuditTest, RowsOfAnOlderVersionAgeByTheirDatesWhereThoseArePlausible) {
+  Add(41);
+  // One a day until now, and the first from a clock that stood at 1970.
+  Database(path_).Execute(
+      "UPDATE events SET time = iif(id = 1, 0, time - (41 - id) * 86400000000)");
+  log_->Prune({std::chrono::hours(30 * 24 + 12), 1 << 30});
+  EXPECT_EQ(Subjects().front(), "11");
 }
 
 TEST_F(AuditTest, ACorruptFileIsSetAsideWhole) {
@@ -206,7 +300,8 @@ TEST_F(AuditTest, DamageFoundByAReadIsSetAsideToo) {
   Add(500);
   log_.reset();
   std::string bytes = ReadFile(path_, 1 << 20).value_or("");
-  scratch_.Write("audit.db", bytes.replace(10 * 4096, 4096, Noise(4096)));
+  const size_t page_of_rows = bytes.find("hookallow250") / 4096 * 4096;
+  scratch_.Write("audit.db", bytes.replace(page_of_rows, 4096, Noise(4096)));
   Reopen();
   EXPECT_THAT(ErrorOf([&] { Subjects(); }), HasSubstr("set aside"));
   EXPECT_EQ(ReadFile(Row(1).subject(), 1 << 20), bytes);
