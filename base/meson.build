@@ -4,7 +4,7 @@ platform = host_machine.system() == 'darwin' ? 'macos' : 'linux'
 base_library = static_library(
   'base',
   files('environment.cc', 'files.cc', 'json_text.cc', 'outside_channel.cc', 'path.cc', 'state.cc', 'text.cc', 'unix_socket.cc'),
-  files('browser_command.cc', 'directories.cc', 'percent.cc', 'session_names.cc'),
+  files('browser_command.cc', 'directories.cc', 'percent.cc', 'session_log.cc', 'session_names.cc'),
   files(platform / 'descriptors.cc', platform / 'socket_calls.cc', platform / 'system.cc'),
   cpp_args: '-DAGENTJAIL_VERSION="@0@"'.format(meson.project_version()),
   include_directories: root,

@@ -1,14 +1,17 @@
 #include "client/launcher/session_launch.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <cstdio>
 
 #include "base/descriptors.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/session_log.h"
 #include "base/session_names.h"
 #include "base/state.h"
 #include "base/system.h"
@@ -19,26 +22,65 @@ namespace agentjail {
 namespace {
 
 constexpr size_t kMaxLaunchReport = 1 << 16;
+constexpr size_t kOutputBlockBytes = 1 << 16;
 
-// Until the command runs, all that is in the log past `start` is the launcher's own.
-[[noreturn]] void AwaitStart(const std::string& name, pid_t child, int report, int log,
-                             const std::string& path, off_t start) {
-  off_t end = 0;
-  const bool started = read(report, &end, sizeof end) == sizeof end;
+// Empty at the end of input.
+std::string ReadOutput(int output) {
+  std::string block(kOutputBlockBytes, '\0');
+  block.resize(Check(read(output, block.data(), block.size()), "read the command's output"));
+  return block;
+}
+
+// Collects what the launcher prints, until it reports or ends. Returns whether it reported.
+bool AwaitReport(int report, int output, std::string& printed) {
+  // In this order, so that poll sees all that was printed before the report.
+  for (pollfd sources[] = {{report, POLLIN}, {output, POLLIN}};;) {
+    Check(poll(sources, std::size(sources), -1), "wait for the launch");
+    if (char byte = 0; sources[1].revents == 0) return read(report, &byte, 1) == 1;
+    const std::string block = ReadOutput(output);
+    if (block.empty()) return false;
+    if (printed.size() < kMaxLaunchReport) printed += block;
+  }
+}
+
+// The log's writer stays outside the sandbox, so the command cannot get round the log's bound. It
+// keeps nothing of the caller's, and ends when all that could write to `output` have.
+[[noreturn]] void BecomeLogWriter(const std::string& path, int output, int go_on) try {
+  Check(setsid(), "leave the terminal");
+  Check(chdir("/"), "enter", "/");
+  signal(SIGXFSZ, SIG_IGN);
+  dup2(output, STDIN_FILENO);
+  dup2(go_on, STDOUT_FILENO);
+  dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+  CloseFrom(STDERR_FILENO + 1);
+  {
+    SessionLogWriter log(path);
+    WriteAll(STDOUT_FILENO, "y", "the launch");
+    for (std::string block; !(block = ReadOutput(STDIN_FILENO)).empty();) log.Add(block);
+  }
+  _exit(0);
+} catch (const std::exception&) {
+  _exit(1);
+}
+
+[[noreturn]] void AwaitStart(const std::string& name, pid_t child, int report, int output,
+                             int go_on) {
+  std::string printed;
+  const bool ready = AwaitReport(report, output, printed);
   int status = 0;
-  if (!started) waitpid(child, &status, 0);
-  std::string text(started ? std::min<size_t>(end - start, kMaxLaunchReport) : kMaxLaunchReport, 0);
-  text.resize(Check(pread(log, text.data(), text.size(), start), "read", path));
-  for (const std::string_view line : Split(text, '\n')) {
+  if (!ready) {
+    // It prints the cause after it has let go of the report.
+    waitpid(child, &status, 0);
+    if (pollfd more{output, POLLIN}; poll(&more, 1, 0) == 1) printed += ReadOutput(output);
+  }
+  for (const std::string_view line : Split(printed, '\n')) {
     if (!line.empty()) std::fprintf(stderr, "%s\n", Printable(line).c_str());
   }
-  if (!started) {
-    if (start == 0 &&
-        access(SessionDirectory(StateDirectory(HomeDirectory()), name).c_str(), F_OK) == -1) {
-      unlink(path.c_str());
-    }
-    std::exit(WIFEXITED(status) && WEXITSTATUS(status) != 0 ? WEXITSTATUS(status) : 1);
-  }
+  if (!ready) std::exit(WIFEXITED(status) && WEXITSTATUS(status) != 0 ? WEXITSTATUS(status) : 1);
+  const std::string path = SessionLog(StateDirectory(HomeDirectory()), name);
+  MakeDirectories(std::string(ParentOf(path)));
+  SessionLogWriter(path).Add(printed);  // Here, where a failure can still be told.
+  if (Check(fork(), "fork") == 0) BecomeLogWriter(path, output, go_on);
   std::printf("%s\n", name.c_str());
   PrintDiagnostic("agentjail",
                   "it runs in the background; to watch: agentjailctl session logs -f " + name);
@@ -66,28 +108,29 @@ void LaunchInCloud(const ShieldFlags& flags, const std::string& agent,
 
 Detachment::Detachment(const ShieldFlags& flags) {
   if (!flags.detach) return;
-  const std::string state = StateDirectory(HomeDirectory());
-  EnsureStateDirectory(state);
-  const std::string path = SessionLog(state, flags.session);
-  MakeDirectories(std::string(ParentOf(path)));
-  const UniqueFd log = Open(path, O_RDWR | O_CREAT | O_APPEND, 0600);
-  const off_t start = Check(lseek(log.get(), 0, SEEK_END), "examine", path);
+  Pipe output = MakePipe();
   Pipe report = MakePipe();
+  Pipe go_on = MakePipe();
   if (const pid_t child = Check(fork(), "fork"); child != 0) {
+    output.writer.reset();
     report.writer.reset();
-    AwaitStart(flags.session, child, report.reader.get(), log.get(), path, start);
+    AwaitStart(flags.session, child, report.reader.get(), output.reader.get(), go_on.writer.get());
   }
   report_ = std::move(report.writer);
+  go_on_ = std::move(go_on.reader);
   Check(setsid(), "leave the terminal");
   Check(dup2(Open("/dev/null", O_RDONLY).get(), STDIN_FILENO), "dup");
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) Check(dup2(log.get(), stream), "dup");
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    Check(dup2(output.writer.get(), stream), "dup");
+  }
 }
 
 void Detachment::ReportStart() {
   if (!report_) return;
-  const off_t end = lseek(STDERR_FILENO, 0, SEEK_END);
-  WriteAll(report_.get(), {reinterpret_cast<const char*>(&end), sizeof end}, "the launch's report");
-  report_.reset();
+  WriteAll(report_.get(), "y", "the launch's report");
+  if (char byte = 0; read(go_on_.get(), &byte, 1) != 1) {
+    throw UserError("the session's log could not be started, so nothing ran");
+  }
 }
 
 }  // namespace agentjail
