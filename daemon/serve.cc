@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <future>
+#include <optional>
 
 #include "base/descriptors.h"
 #include "base/error.h"
@@ -17,10 +18,11 @@
 #include "daemon/audit/audit_log.h"
 #include "daemon/config/policy_store.h"
 #include "daemon/files/file_guards.h"
-#include "daemon/host/file_events.h"
 #include "daemon/host/local_host.h"
 #include "daemon/host/name_index.h"
+#include "daemon/keeper/borrowed_socket.h"
 #include "daemon/keeper/protocol.h"
+#include "daemon/keeper/state_watch.h"
 #include "daemon/network/network.h"
 #include "daemon/outside/outside.h"
 #include "daemon/rpc/server.h"
@@ -67,23 +69,6 @@ void StartLog(const std::string& path) {
   spdlog::set_default_logger(spdlog::rotating_logger_mt("daemon", path, kLogBytes, 1));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e %l %v");
   spdlog::flush_on(spdlog::level::info);
-}
-
-// Open files keep a deleted directory alive, so its entries are what tells.
-EventLoop::Watch WhenStateIsDeleted(EventLoop& loop, const std::string& state,
-                                    const std::function<void()>& then) {
-  const auto events = std::make_shared<FileEvents>();
-  Check(events->fd(), std::string("watch files (") + FileEvents::kInstancesRemedy + ")");
-  Check(events->Watch(state, FileEvents::kRemoved | FileEvents::kSelfGone), "watch", state);
-  UniqueFd ready(Check(fcntl(events->fd(), F_DUPFD_CLOEXEC, 0), "watch", state));
-  return loop.WhenReadable(std::move(ready), [events, then](int) {
-    events->Drain([&](const FileEvents::Event& event) {
-      const std::string_view name = event.name;
-      const bool vital = name == kLockFile || name == kControlSocket || name == kControlToken ||
-                         name == kHandoverSocket;
-      if (vital || (event.what & FileEvents::kSelfGone) != 0) then();
-    });
-  });
 }
 
 }  // namespace
@@ -134,8 +119,12 @@ int RunServer(const std::string& given_home) {
   registry.Start();
   policies.Watch([&] { registry.ReloadPolicies(); });
   std::vector<EventLoop::Watch> watches = {
-      server.ServeControl(keeper.ControlListener()), WhenStateIsDeleted(loop, state, daemon.stop),
+      server.ServeControl(keeper.ControlListener()),
       loop.WhenReadable(std::move(signals), [&](int) { daemon.stop(); })};
+  std::optional<BorrowedSocket> borrowed(std::in_place, loop, keeper, state, [&](UniqueFd lent) {
+    return server.ServeControl(std::move(lent));
+  });
+  const StateWatch state_watch(keeper, state, daemon.stop);
 
   // Whoever started the daemon waits for standard error to close.
   const UniqueFd log = Open(JoinPath(state, kLogFile), O_WRONLY | O_APPEND | O_CREAT, 0600);
@@ -146,6 +135,7 @@ int RunServer(const std::string& given_home) {
   const int status = ending.Wait();
   spdlog::info(status == kRestartStatus ? "restarting" : "stopping");
   watches.clear();
+  borrowed.reset();
   policies.Watch(nullptr);
   server.Stop();
   loop.Stop();

@@ -1,6 +1,7 @@
 #include "client/rpc/connect.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -23,9 +24,14 @@
 namespace agentjail {
 namespace {
 
+constexpr std::chrono::seconds kServicePatience(30);
+
 DaemonConnection TryControl(const std::string& state) {
   DaemonConnection connection;
   try {
+    // The control socket may be a service manager's, where a connection would start the daemon.
+    // This one is there only while a daemon runs, and after it has written its token.
+    if (!ConnectUnix(JoinPath(state, kHandoverSocket), SOCK_DGRAM)) return connection;
     connection.socket = ConnectUnix(JoinPath(state, kControlSocket), SOCK_STREAM);
   } catch (const std::system_error&) {
     EnsureStateDirectory(state);  // Its message has the remedy, if it is the cause.
@@ -39,6 +45,27 @@ DaemonConnection TryControl(const std::string& state) {
     return ConnectUnix(JoinPath(state, kControlSocket), SOCK_STREAM);
   };
   return connection;
+}
+
+// Has a service manager start the daemon, if one listens on the control socket. The socket is empty
+// if none does, or if it gives up.
+DaemonConnection ActivateService(const std::string& state) {
+  using std::chrono::steady_clock;
+  const std::string path = JoinPath(state, kControlSocket);
+  const auto deadline = steady_clock::now() + kServicePatience;
+  while (const UniqueFd trigger = ConnectUnix(path, SOCK_STREAM)) {
+    // A daemon speaks first. One that is on its way out may take this connection, hence the loop.
+    for (pollfd answer{.fd = trigger.get(), .events = POLLIN}; steady_clock::now() < deadline;) {
+      if (poll(&answer, 1, 1000) == 1) break;
+    }
+    if (steady_clock::now() >= deadline) {
+      throw UserError("something listens on " + path +
+                      ", but no daemon answers; see: systemctl --user status agentjail.service");
+    }
+    if (DaemonConnection connection = TryControl(state); connection.socket) return connection;
+    usleep(10'000);
+  }
+  return {};
 }
 
 // The daemon outlives the caller, so it takes nothing of it: no terminal, signal state,
@@ -90,11 +117,14 @@ DaemonConnection ConnectToControl() {
   }
 
   EnsureStateDirectory(state);
+  if (DaemonConnection connection = ActivateService(state); connection.socket) return connection;
   const UniqueFd lock = Open(JoinPath(state, kStartLockFile), O_RDWR | O_CREAT, 0600);
   Check(flock(lock.get(), LOCK_EX), "lock", kStartLockFile);
   if (DaemonConnection connection = TryControl(state); connection.socket) return connection;
   const std::string complaint = StartDaemon(home);
   if (DaemonConnection connection = TryControl(state); connection.socket) return connection;
+  // The manager may have begun to listen only now.
+  if (DaemonConnection connection = ActivateService(state); connection.socket) return connection;
   throw UserError("the daemon did not start: " +
                   (complaint.empty() ? "see " + JoinPath(state, kLogFile) : complaint));
 }

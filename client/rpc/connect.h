@@ -14,7 +14,7 @@ class Context;
 // UserError if the state directory is unusable or the daemon cannot start.
 DaemonConnection ConnectToControl();
 
-// The same, but the socket is empty if no daemon runs.
+// The same, but the socket is empty if no daemon runs. It starts no service either.
 DaemonConnection ConnectToRunningControl();
 
 // Throws DaemonUnreachable if nothing listens.

@@ -20,6 +20,7 @@
 #include "base/text.h"
 #include "base/unix_socket.h"
 #include "daemon/host/processes.h"
+#include "daemon/keeper/activation.h"
 #include "daemon/keeper/own_process.h"
 #include "daemon/keeper/protocol.h"
 
@@ -33,6 +34,8 @@ constexpr int kMaxFailedRounds = 5;
 
 // A process that is killed as it starts is not at fault, unless that is all that ever happens.
 constexpr int kMaxKilledStarts = 500;
+
+constexpr size_t kTokenBytes = 32;
 
 std::atomic<pid_t> serving_process = 0;
 std::atomic<bool> told_to_stop = false;
@@ -55,12 +58,21 @@ class Keeper {
   ~Keeper() { StopListening(); }
 
   int StartAfresh() {
-    TakeLock();
+    UniqueFd activated = TakeActivatedSocket(InState(kControlSocket));
+    if (!TakeLock(activated.get())) return 0;
+    if (!activated) RefuseToDisplaceManager(InState(kControlSocket));
     for (const char* name : {kRunningDaemonFile, kNextDaemonFile}) unlink(InState(name).c_str());
-    // Before the sockets: a client that connects reads the token next.
-    WriteFileAtomically(InState(kControlToken), ToHex(RandomBytes(32)) + "\n");
+    // Before the handover socket, by which a client tells that the token is ours.
+    if (!activated || !TokenIsOfThisSocket()) {
+      WriteFileAtomically(InState(kControlToken), ToHex(RandomBytes(kTokenBytes)) + "\n");
+    }
     handover_ = Listen(kHandoverSocket, SOCK_DGRAM);
-    control_ = Listen(kControlSocket, SOCK_STREAM);
+    if (activated) {
+      control_ = std::move(activated);
+    } else {
+      control_ = Listen(kControlSocket, SOCK_STREAM);
+      kept_.try_emplace(OwnSocketName());
+    }
     return Run();
   }
 
@@ -119,21 +131,59 @@ class Keeper {
 
   std::string InState(std::string_view name) const { return JoinPath(state_, name); }
 
-  // A predecessor that is on its way out has closed its socket, and soon lets go.
-  void TakeLock() {
+  // A predecessor that is on its way out has closed its socket, and soon lets go. Returns false if
+  // another daemon served the `activated` socket, and this one is no longer wanted.
+  bool TakeLock(int activated) {
     lock_ = Open(InState(kLockFile), O_RDWR | O_CREAT, 0600);
     for (int attempt = 0; flock(lock_.get(), LOCK_EX | LOCK_NB) == -1; ++attempt) {
       if (errno != EWOULDBLOCK) ThrowErrno("lock", InState(kLockFile));
+      if (activated != -1 && LendSocket(state_, activated)) {
+        AwaitRelease();
+        return false;
+      }
       if (attempt == 500) {
         throw UserError("a process holds " + InState(kLockFile) +
                         " but does not answer; end it (`fuser` names it), or delete that file");
       }
-      if (ConnectUnix(InState(kControlSocket), SOCK_STREAM)) {
+      if (activated == -1 && ConnectUnix(InState(kHandoverSocket), SOCK_DGRAM)) {
         throw UserError("a daemon already runs for " + state_ +
                         "; `agentjailctl daemon stop` ends it");
       }
       std::this_thread::sleep_for(milliseconds(10));
     }
+    return true;
+  }
+
+  // While this process lives, the service manager leaves the socket to the daemon that borrowed it.
+  void AwaitRelease() const {
+    for (const int number : {SIGTERM, SIGINT}) signal(number, [](int) { _exit(0); });
+    if (!told_to_stop) flock(lock_.get(), LOCK_EX);
+  }
+
+  // A manager's socket queues clients while no daemon runs, and they may have read the token of the
+  // last one. It therefore lasts as long as the socket does.
+  bool TokenIsOfThisSocket() const {
+    struct stat socket {};
+    struct stat token {};
+    if (lstat(InState(kControlSocket).c_str(), &socket) == -1 ||
+        lstat(InState(kControlToken).c_str(), &token) == -1 || token.st_mode != (S_IFREG | 0600) ||
+        token.st_size != 2 * kTokenBytes + 1) {
+      return false;
+    }
+    const auto modified = [](const struct stat& status) {
+      return std::pair(ModificationTime(status).tv_sec, ModificationTime(status).tv_nsec);
+    };
+    const std::string text = ReadFile(InState(kControlToken), 1024).value_or("");
+    return modified(token) >= modified(socket) &&
+           text.find_first_not_of("0123456789abcdef") == 2 * kTokenBytes;
+  }
+
+  // Kept, with no descriptor, if this daemon bound the socket that is now at the path. So a keeper
+  // that replaces this one knows it too.
+  std::string OwnSocketName() const {
+    struct stat status {};
+    lstat(InState(kControlSocket).c_str(), &status);
+    return "own-control-socket " + std::to_string(status.st_ino);
   }
 
   // False once the state directory is deleted: what is there now is a successor's.
@@ -151,9 +201,14 @@ class Keeper {
 
   void StopListening() {
     if (control_ && HoldsLock()) {
+      // A service manager's socket stays, so that the next client starts the service again.
+      const bool own_socket = kept_.contains(OwnSocketName());
       for (const char* name :
-           {kControlSocket, kHandoverSocket, kControlToken, kRunningDaemonFile, kNextDaemonFile}) {
+           {kHandoverSocket, kLendingSocket, kRunningDaemonFile, kNextDaemonFile}) {
         unlink(InState(name).c_str());
+      }
+      if (own_socket || access(InState(kControlSocket).c_str(), F_OK) == -1) {
+        for (const char* name : {kControlSocket, kControlToken}) unlink(InState(name).c_str());
       }
     }
     control_.reset();

@@ -69,6 +69,14 @@ KeeperLink::~KeeperLink() {
   if (loop_) loop_->Stop();
 }
 
+bool KeeperLink::IsOurLock(const std::string& path) const {
+  struct stat ours {};
+  struct stat there {};
+  if (stat(path.c_str(), &there) == -1) return errno != ENOENT && errno != ENOTDIR;
+  return fstat(lock_.get(), &ours) == 0 && ours.st_dev == there.st_dev &&
+         ours.st_ino == there.st_ino;
+}
+
 void KeeperLink::Keep(const std::string& name, const std::vector<int>& descriptors) {
   std::vector<UniqueFd> copies(descriptors.size());
   std::ranges::transform(descriptors, copies.begin(), Duplicate);

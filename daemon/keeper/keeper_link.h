@@ -25,6 +25,9 @@ class KeeperLink {
   UniqueFd ControlListener() const { return Duplicate(control_.get()); }
   UniqueFd HandoverSocket() const { return Duplicate(handover_.get()); }
 
+  // False once the state directory was deleted or moved.
+  bool IsOurLock(const std::string& path) const;
+
   void Keep(const std::string& name, const std::vector<int>& descriptors);
   void Drop(const std::string& name);
 

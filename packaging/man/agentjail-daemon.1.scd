@@ -12,8 +12,7 @@ agentjail-daemon - decide and record for a user's sandboxes
 
 It serves _~/.agentjail_ in the foreground, and needs no root. Any agentjail
 command starts it when it is needed. It exits on SIGTERM, on *agentjailctl daemon
-stop*, and when that directory is deleted. Live sandboxes then lose their hook and
-their network.
+stop*, and when that directory is deleted. It ends the running sandboxes first.
 
 To have systemd start it instead, run *agentjailctl install --service*. The daemon
 then takes its control socket from the user unit _agentjail.socket_.

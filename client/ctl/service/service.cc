@@ -42,7 +42,7 @@ bool FileIsCurrent(const ServiceManager::File& file) {
   return ReadFile(file.path, kMaxSettingsBytes) == file.text;
 }
 
-// Live sandboxes would lose their hook and network with their daemon.
+// The daemon refuses to stop while sandboxes run.
 bool StopDaemonIfIdle() {
   auto daemon = ctl::ControlClient::IfRunning();
   if (!daemon) return true;
