@@ -57,6 +57,20 @@ void AddFreshTemporary(RuleBuilder& rules, bool nested) {
   spec.environment["TMPDIR"] = path + "/";
 }
 
+// A workspace is a project. HOME, with all the user's folders, must be asked for by name.
+void AddWorkspace(RuleBuilder& rules, const v1::Permissions& permissions) {
+  Spec& spec = rules.spec();
+  bool writable = permissions.write();
+  if (writable && !permissions.write_any() &&
+      (IsHomeDirectory(rules.host(), spec.project, spec.home) || Contains(spec.project, "/home"))) {
+    writable = false;
+    spec.notices.push_back((spec.project == spec.home ? "HOME" : spec.project) +
+                           " is no project, so --write leaves it read-only; start in a project's "
+                           "folder, or name a folder with --write-path");
+  }
+  rules.Grant(spec.project, writable ? Access::kWrite : Access::kRead, PathClass::kProject);
+}
+
 void AddRepository(RuleBuilder& rules, const v1::Permissions& permissions) {
   const Spec& spec = rules.spec();
   std::optional<GitGuard> git;
@@ -222,8 +236,7 @@ void ResolvePermishFiles(Spec& spec, const Host& host, const v1::Permissions& pe
   RuleBuilder rules(spec, host);
   AddBase(rules, permissions);
   AddFreshTemporary(rules, enclosing != nullptr);
-  rules.Grant(spec.project, permissions.write() ? Access::kWrite : Access::kRead,
-              PathClass::kProject);
+  AddWorkspace(rules, permissions);
   if (!permissions.read_any()) HideSecrets(rules);
   RevealToolchains(rules);
   AddRepository(rules, permissions);

@@ -330,6 +330,7 @@ def test_root_cannot_change_the_kernel_or_read_its_secrets(any_box):
 def test_launching_in_home_opens_no_class(box):
     box.write("~/.bashrc", "")
     box.cwd = box.home
+    box.policy("file: {read_write: [~/project]}")
     assert "launched in HOME" in box.shield("echo more >> project/README.md").err
     for script in (
         "cat .ssh/id_rsa",
