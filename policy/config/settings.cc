@@ -104,11 +104,13 @@ std::string Display(const Value& value) {
 
 Settings::Settings(std::span<const PolicyLayer> layers, std::string home)
     : home_(std::move(home)), settings_(BuiltInSettings()) {
+  Map before_variables;
   for (const PolicyLayer& layer : layers) {
     notices_.insert(notices_.end(), layer.notices.begin(), layer.notices.end());
     managed_ |= layer.layer == Layer::kManaged;
     for (const Assignment& assignment : layer.assignments) {
       Setting& setting = Slot(assignment);
+      if (layer.layer == Layer::kEnvironment) before_variables.try_emplace(setting.name, setting);
       if (layer.layer == Layer::kManaged) {
         ApplyManaged(setting, layer, assignment.value);
       } else if (SaysNothing(*setting.key, assignment.value)) {
@@ -126,6 +128,34 @@ Settings::Settings(std::span<const PolicyLayer> layers, std::string home)
   }
   CloseSideDoors();
   if (!overruled_.empty()) notices_.push_back(Abridge(overruled_, "; "));
+  for (const auto& [name, before] : before_variables) NoteLoosening(before);
+  notices_.insert(notices_.end(), loosenings_.begin(), loosenings_.end());
+}
+
+// Only what holds in the end counts: a flag or managed policy may have overruled the variable.
+void Settings::NoteLoosening(const Setting& before) {
+  const Setting& now = Get(before.name);
+  const Key& key = *now.key;
+  if (key.role == Role::kDenials || key.Has(Key::kNotEnforced)) return;
+  const auto note = [&](const std::string& variable, const std::string& change) {
+    loosenings_.push_back(variable + " loosens the policy: " + now.name + " " + change);
+  };
+  if (!key.shape.is_collection()) {
+    const bool looser = key.role == Role::kFixed
+                            ? now.value.text != before.value.text
+                            : Looseness(key, now.value) > Looseness(key, before.value);
+    if (looser && now.layer == Layer::kEnvironment) note(now.source, "is " + Display(now.value));
+    return;
+  }
+  if (before.open) return;
+  if (now.open && now.layer == Layer::kEnvironment) return note(now.source, "is auto");
+  const Identities had = IdentitiesOf(before.items, home_);
+  std::map<std::string, std::vector<std::string>> added;  // By variable.
+  for (const Sourced& item : now.items) {
+    if (item.layer != Layer::kEnvironment || had.contains(IdentityOf(item.value, home_))) continue;
+    added[item.source].push_back(Display(item.value));
+  }
+  for (const auto& [variable, items] : added) note(variable, "gains " + Join(items, ", "));
 }
 
 const Setting& Settings::Get(std::string_view name) const {

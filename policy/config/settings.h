@@ -52,6 +52,9 @@ class Settings {
   // The notices that say which values lost to managed policy or to `sandbox.required`.
   const std::vector<std::string>& overruled() const { return overruled_; }
 
+  // The notices that say which variables open something.
+  const std::vector<std::string>& loosenings() const { return loosenings_; }
+
  private:
   Setting& Slot(const Assignment& assignment);
   void ApplyPersonal(Setting& setting, const PolicyLayer& layer, const Value& value);
@@ -60,6 +63,7 @@ class Settings {
   void ApplyManaged(Setting& setting, const PolicyLayer& layer, const Value& value);
   void ApplyManagedList(Setting& setting, const PolicyLayer& layer, const Value& value);
   void CloseSideDoors();
+  void NoteLoosening(const Setting& before);
 
   // Notes a grant, and returns whether the layer may make it.
   bool MayGrant(const Setting& setting, const PolicyLayer& layer, const Value& value);
@@ -71,6 +75,7 @@ class Settings {
   std::vector<std::string> skipped_;  // Of the layer that is being applied.
   std::vector<std::string> notices_;
   std::vector<std::string> overruled_;
+  std::vector<std::string> loosenings_;
   bool managed_ = false;
 };
 
