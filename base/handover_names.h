@@ -11,4 +11,9 @@ inline constexpr char kSeccompNotifications[] = "seccomp";
 inline constexpr char kHostRoot[] = "host-root";  // The hidden tree in the sandbox's namespace.
 inline constexpr char kSandboxRoot[] = "sandbox-root";
 
+// The launcher waits on this pipe until the sandbox is guarded. The daemon writes kGuarded, or why
+// it is not.
+inline constexpr char kAnswerPipe[] = "answer";
+inline constexpr char kGuarded[] = "guarded";
+
 }  // namespace agentjail

@@ -28,7 +28,7 @@ struct Daemon {
   Sessions& sessions;
 
   // Both return at once; the process ends after the calls under way are answered. Live sandboxes
-  // outlast a restart. After a stop their hooks deny and their network is closed.
+  // outlast a restart. A stop ends them.
   std::function<void()> stop;
   std::function<void()> restart;
 };

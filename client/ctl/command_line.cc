@@ -106,8 +106,9 @@ class CommandLine : public CommandTree {
     CLI::App& daemon = Group("daemon", "Start, stop or restart the daemon");
     Command(daemon, "start", "Start it, if it is not running",
             [this] { return StartDaemon(options_); });
-    Command(daemon, "stop", "Stop it; live sandboxes lose their hook and network",
-            [this] { return StopDaemon(options_); });
+    Command(daemon, "stop", "Stop it, unless a sandbox runs", [this] {
+      return StopDaemon(options_, force_);
+    }).add_flag("--force", force_, "End the sandboxes that run");
     Command(daemon, "restart", "Restart it; live sandboxes carry on",
             [this] { return RestartDaemon(options_); });
     Command(daemon, "status", "Exit 0 if it runs; starts nothing",

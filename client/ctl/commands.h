@@ -17,7 +17,7 @@ struct Options {
 int ShowStatus(const Options& options);
 int RunDoctor(const Options& options);
 int StartDaemon(const Options& options);
-int StopDaemon(const Options& options);
+int StopDaemon(const Options& options, bool force = false);
 int RestartDaemon(const Options& options);
 int ShowDaemon(const Options& options);
 

@@ -4,11 +4,14 @@
 #include <grpcpp/create_channel_posix.h>
 #include <grpcpp/grpcpp.h>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/state.h"
+#include "base/system.h"
 #include "base/text.h"
+#include "client/ctl/child.h"
 #include "client/rpc/connect.h"
 #include "proto/control.grpc.pb.h"
 
@@ -77,6 +80,28 @@ v1::Context MakeContext(const Scope& scope) {
   return context;
 }
 
+// The launcher is asked, since AppArmor may let it alone make namespaces.
+const v1::Platform& LaunchPlatform() {
+  static const v1::Platform platform = [] {
+    const std::string said =
+        Child({JoinPath(ProgramDirectory(), "agentjail"), {"agentjail", "probe"}}).Finish().output;
+    Environment facts;
+    for (const std::string_view line : Split(said, '\n')) AddEntry(facts, line);
+    if (!facts.contains("landlock_abi")) throw UserError("cannot tell this host's tier: " + said);
+    const std::string_view tier = Lookup(facts, "tier");
+    v1::Platform found;
+    found.set_landlock_abi(std::stoi(facts["landlock_abi"]));
+    if (tier == "seatbelt" || ThisSystem() == System::kMacos) {
+      found.set_system("macos");
+      found.set_seatbelt_error(facts["problem"]);
+    } else if (tier == "landlock" || tier == "none") {
+      found.set_namespace_error(facts["problem"]);
+    }
+    return found;
+  }();
+  return platform;
+}
+
 ControlClient::ControlClient() : ControlClient(ConnectToControl()) {}
 ControlClient::ControlClient(DaemonConnection connection)
     : channel_(std::make_unique<Channel>(std::move(connection))) {}
@@ -94,9 +119,10 @@ v1::StatusReply ControlClient::Status(const v1::Context& context) {
   return channel_->Call(&Stub::Status, context);
 }
 
-v1::StatusReply ControlClient::Shutdown(bool restart) {
+v1::StatusReply ControlClient::Shutdown(bool restart, bool force) {
   v1::ShutdownRequest request;
   request.set_restart(restart);
+  request.set_force(force);
   return channel_->Call(&Stub::Shutdown, request);
 }
 

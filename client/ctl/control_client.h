@@ -19,6 +19,9 @@ struct Scope {
 };
 v1::Context MakeContext(const Scope& scope = {});
 
+// What a launcher that is started from here finds that its kernel can do.
+const v1::Platform& LaunchPlatform();
+
 // The daemon's control service. Calls throw UserError with the daemon's message, or
 // DaemonUnreachable.
 class ControlClient {
@@ -32,7 +35,7 @@ class ControlClient {
 
   // With an empty context, only the daemon and its sandboxes are described.
   v1::StatusReply Status(const v1::Context& context = {});
-  v1::StatusReply Shutdown(bool restart);
+  v1::StatusReply Shutdown(bool restart, bool force = false);
   v1::WhyReply Why(const v1::WhyRequest& request);
   v1::AuditPage ReadAudit(const v1::AuditQuery& query);
   v1::AuditVerification VerifyAudit();

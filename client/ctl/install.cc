@@ -68,19 +68,28 @@ void Install(const Choice& choice) {
 }
 
 void RemoveIdleDaemon() {
+  const std::string state = StateDirectory(HomeDirectory());
+  const std::string run = JoinPath(state, "run");
+  const auto run_is_in_use = [&] { return rmdir(run.c_str()) == -1 && errno == ENOTEMPTY; };
+  // A daemon that starts saves what a crash left there.
+  if (!ctl::ControlClient::IfRunning() && run_is_in_use()) ctl::ControlClient().Status();
   if (auto daemon = ctl::ControlClient::IfRunning()) {
     if (!daemon->Status().sandboxes().empty()) return Say("The daemon stays, since sandboxes run.");
     daemon->Shutdown(/*restart=*/false);
     Say("Stopped the daemon.");
   }
-  const std::string state = StateDirectory(HomeDirectory());
   const UniqueFd lock(open(JoinPath(state, kLockFile).c_str(), O_RDWR | O_CLOEXEC));
   for (int attempt = 0; lock && flock(lock.get(), LOCK_EX | LOCK_NB) == -1; ++attempt) {
     if (attempt == 1000) return;  // Another client started it again.
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
+  if (run_is_in_use()) {
+    return Say(ctl::ShortPath(run) +
+               " and the caches stay: a sandbox that lost its daemon still runs, or its state "
+               "could not be saved.");
+  }
   for (const char* name :
-       {"cache", "registries", "run", "daemon.1.log", kLogFile, kStartLockFile, kLockFile}) {
+       {"cache", "registries", "daemon.1.log", kLogFile, kStartLockFile, kLockFile}) {
     RemoveTree(JoinPath(state, name));
   }
 }

@@ -131,24 +131,23 @@ int StartDaemon(const Options& options) {
   return ReportRunning(options, ControlClient().Status(), "running");
 }
 
-int StopDaemon(const Options& options) {
+int StopDaemon(const Options& options, bool force) {
   auto client = ControlClient::IfRunning();
   if (!client) {
     ReportStopped(options, "not running");
     return 0;
   }
-  const v1::StatusReply last = client->Shutdown(/*restart=*/false);
+  // An outdated daemon hands its sandboxes over first, so that this version's rule holds for them.
+  if (!client->Status().sandboxes().empty()) client = ControlClient();
+  const v1::StatusReply last = client->Shutdown(/*restart=*/false, force);
   client.reset();
   WaitForDaemon("stop", [&] {
     if (!ProcessHasEnded(last.pid())) return false;
     const auto other = RunningStatus();  // A client may have started another already.
     return !other || other->pid() != last.pid();
   });
-  ReportStopped(options, "stopped");
-  if (!last.sandboxes().empty()) {
-    Warn(Plural(last.sandboxes_size(), "sandbox is", "sandboxes are") +
-         " still running, cut off from the hook and the network until launched again");
-  }
+  const std::string ended = ", and ended " + Plural(last.sandboxes_size(), "sandbox", "sandboxes");
+  ReportStopped(options, "stopped" + (force && !last.sandboxes().empty() ? ended : ""));
   return 0;
 }
 

@@ -10,6 +10,7 @@ namespace {
 v1::WhyReply AskAndPrint(ControlClient& client, const Options& options, const Question& question) {
   v1::WhyRequest request;
   *request.mutable_context() = MakeContext(options.scope);
+  *request.mutable_platform() = LaunchPlatform();
   request.set_agent(question.agent);
   request.set_question(question.kind);
   request.set_subject(question.subject);

@@ -1,10 +1,14 @@
 #include "client/launcher/handover.h"
 
 #include <arpa/inet.h>
+#include <poll.h>
 #include <sys/socket.h>
+
+#include <climits>
 
 #include "base/descriptors.h"
 #include "base/error.h"
+#include "base/handover_names.h"
 #include "base/path.h"
 #include "base/socket_calls.h"
 #include "base/state.h"
@@ -12,6 +16,8 @@
 
 namespace agentjail {
 namespace {
+
+constexpr int kAnswerPatienceMilliseconds = 60000;
 
 UniqueFd ListenOnAddress(const v1::Listener& listener) {
   const std::string name = listener.address() + " port " + std::to_string(listener.port());
@@ -66,12 +72,33 @@ void Handover::OpenListeners() {
 }
 
 void Handover::Send() {
+  if (!socket_) return;
+  Pipe answer = MakePipe();  // Only now, so that no other process of the launcher's holds it.
+  answer_ = std::move(answer.reader);
+  Add(kAnswerPipe, std::move(answer.writer));
   std::vector<int> numbers;
   numbers.reserve(descriptors_.size());
   for (const UniqueFd& descriptor : descriptors_) numbers.push_back(descriptor.get());
   SendWithDescriptors(socket_.get(), message_.SerializeAsString(), numbers);
   descriptors_.clear();
   socket_.reset();
+}
+
+void Handover::AwaitGuards() const {
+  pollfd watched{.fd = answer_.get(), .events = POLLIN};
+  int ready = 0;
+  while ((ready = poll(&watched, 1, kAnswerPatienceMilliseconds)) == -1) {
+    if (errno != EINTR) ThrowErrno("wait for the daemon");
+  }
+  std::string answer(PIPE_BUF, '\0');
+  answer.resize(ready == 0 ? 0
+                           : Check(read(watched.fd, answer.data(), answer.size()),
+                                   "read the daemon's answer"));
+  if (answer == kGuarded) return;
+  if (!answer.empty()) throw UserError(answer);
+  throw UserError(
+      std::string("the daemon stopped, hangs or is out of descriptors; see ~/.agentjail/") +
+      kLogFile + ", and try again");
 }
 
 void Handover::SendFailure(std::string_view cause) {

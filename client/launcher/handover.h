@@ -23,8 +23,11 @@ class Handover {
   // Makes the spec's listeners, in the namespaces that this process is now in.
   void OpenListeners();
 
-  // Does not wait: connections queue until the daemon takes the listeners up.
+  // Does not wait. A second call does nothing.
   void Send();
+
+  // Call after Send. Throws UserError unless the daemon has started each of the sandbox's guards.
+  void AwaitGuards() const;
 
   // For the audit; never throws.
   void SendFailure(std::string_view cause);
@@ -32,6 +35,7 @@ class Handover {
  private:
   const v1::SandboxSpec& spec_;
   UniqueFd socket_;
+  UniqueFd answer_;
   v1::Handover message_;
   std::vector<UniqueFd> descriptors_;
 };

@@ -82,6 +82,7 @@ v1::LaunchReply RequestLaunch(const v1::LaunchRequest& request,
   CallDaemon(nested ? ConnectToAgentSocket(InsidePath(kInsideSocket)) : ConnectToControl(),
              nested ? "/agentjail.v1.Agent/Narrow" : "/agentjail.v1.Control/Launch", request, reply,
              request.session().empty() ? kLaunchTimeout : kSessionTimeout, meanwhile);
+  if (!request.describe_only() && !reply.has_spec()) throw CannotConfine(reply.description());
   return reply;
 }
 
@@ -95,6 +96,7 @@ void Enter(const v1::SandboxSpec& spec, void (*confine)(const v1::SandboxSpec&, 
       Check(chdir(spec.directory().c_str()), "enter", spec.directory());
     }
     handover.Send();
+    handover.AwaitGuards();
   } catch (const std::exception& error) {
     handover.SendFailure(error.what());
     throw UserError(std::string("the sandbox could not be set up, so nothing ran: ") +

@@ -24,6 +24,12 @@ class ExitError : public std::runtime_error {
   int status_;
 };
 
+// Nothing on this system can confine the command. The message is the cause.
+class CannotConfine : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // The absolute path of the program that a shell in `directory` would run for `name`. Throws
 // ExitError: 127 if there is none, 126 if it cannot be run.
 std::string FindProgram(const std::string& name, const std::string& directory);
@@ -32,10 +38,12 @@ std::string FindProgram(const std::string& name, const std::string& directory);
 v1::LaunchRequest NewLaunchRequest();
 
 // Asks the control socket, or the enclosing sandbox's. `meanwhile` runs while the daemon works.
+// Throws CannotConfine where the launch needs the user's consent to run with no sandbox.
 v1::LaunchReply RequestLaunch(const v1::LaunchRequest& request,
                               const std::function<void()>& meanwhile = {});
 
 // Applies `spec`, through `confine` if it has a confinement, and hands its listeners to the daemon.
+// Returns once the daemon guards the sandbox.
 void Enter(const v1::SandboxSpec& spec,
            void (*confine)(const v1::SandboxSpec&, Handover&) = nullptr);
 

@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "client/launcher/launch.h"
 #include "client/launcher/platform.h"
 #include "client/launcher/session_launch.h"
@@ -61,6 +62,42 @@ std::string RehearseSetUp(v1::LaunchRequest request) {
   return failure;
 }
 
+// It reads no further than the line's end: the rest is the command's.
+bool UserAgrees(std::string_view question) {
+  WriteAll(STDERR_FILENO, question, "standard error");
+  std::string line;
+  for (char typed = 0; read(STDIN_FILENO, &typed, 1) == 1; line += typed) {
+    if (typed != '\n' && typed != '\r') continue;
+    const std::string answer = ToLower(Trim(line));
+    return answer == "y" || answer == "yes";
+  }
+  return false;
+}
+
+// A warning would not do: an agent clears the screen as it starts.
+void RequireConsent(const std::string& cause) {
+  const std::string problem = "nothing can confine the command here, since " + cause;
+  const std::string remedy =
+      "run it unconfined, pass --no-sandbox or set AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED=1";
+  if (isatty(STDIN_FILENO) != 1 || isatty(STDERR_FILENO) != 1) {
+    throw UserError("nothing ran: " + problem + ". To " + remedy);
+  }
+  PrintDiagnostic("agentjail", problem);
+  if (!UserAgrees("Run it with NO SANDBOX, with your keys, files and network open to it? [y/N] ")) {
+    throw UserError("nothing ran; to " + remedy);
+  }
+}
+
+v1::SandboxSpec EnterOrAsk(v1::LaunchRequest& request) {
+  try {
+    return EnterShield(request);
+  } catch (const CannotConfine& cause) {
+    RequireConsent(cause.what());
+    request.set_setup_error(cause.what());
+  }
+  return EnterShield(request);
+}
+
 [[noreturn]] void StayInEnclosingSandbox(const ShieldFlags& flags,
                                          const std::vector<std::string>& command) {
   if (flags.profile_print || !flags.policy_file.empty() || !flags.settings.empty() ||
@@ -105,7 +142,7 @@ int RunShield(ShieldForm form, const std::string& agent, std::span<const std::st
   if (unsandboxed != nullptr && std::string_view(unsandboxed) == "1") {
     request.set_setup_error(RehearseSetUp(request));
   }
-  const v1::SandboxSpec spec = EnterShield(request);
+  const v1::SandboxSpec spec = EnterOrAsk(request);
   PrintNotices("agentjail", spec);
   detachment.ReportStart();
   Exec(spec);

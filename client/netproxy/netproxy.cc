@@ -84,6 +84,7 @@ int RunNetproxy(std::span<const std::string> arguments) {
   for (const int signal : {SIGINT, SIGTERM}) sigaddset(&stop, signal);
   sigprocmask(SIG_BLOCK, &stop, nullptr);
   Enter(reply.spec());
+  PrintNotices(kNetproxyName, reply.spec());
   PrintDiagnostic(kNetproxyName,
                   "warning: this proxy is deprecated and confines nothing; `agentjail run` "
                   "enforces the allowlist for every program");

@@ -96,7 +96,10 @@ class ControlService final : public v1::Control::Service {
                         v1::StatusReply* reply) override {
     return gate_.FromOutside(*context, [&](const Caller&) {
       *reply = DescribeDaemon(daemon_);
-      (request->restart() ? daemon_.restart : daemon_.stop)();
+      if (request->restart()) return daemon_.restart();
+      if (!request->force()) daemon_.sandboxes.RequireIdle();
+      daemon_.sandboxes.EndAll();
+      daemon_.stop();
     });
   }
 

@@ -136,7 +136,10 @@ std::vector<Spec> SpecsByAgent(const Spec& spec, const Host& host) {
 }
 
 v1::WhyReply AnswerWhy(Daemon& daemon, const v1::WhyRequest& request) {
-  const auto spec = daemon.sandboxes.Preview(request.context(), request.agent());
+  const auto spec =
+      request.has_platform()
+          ? daemon.sandboxes.PreviewOn(request.platform(), request.context(), request.agent())
+          : daemon.sandboxes.Preview(request.context(), request.agent());
   v1::WhyReply reply = AnswerQuestion(*spec, SessionHost(daemon.host, *spec), request);
   NameManagedLimits(*spec->policy, reply);
   for (const std::string& notice : spec->policy->notices) reply.add_notices(notice);
@@ -144,6 +147,13 @@ v1::WhyReply AnswerWhy(Daemon& daemon, const v1::WhyRequest& request) {
     reply.add_notices(
         "the sandbox is off, so only the hook enforces this; to turn it on: "
         "agentjailctl sandbox enable");
+  } else if (spec->tier == Tier::kNone) {
+    reply.add_notices(
+        "nothing can confine a launch here, so only the hook enforces this; for the cause: "
+        "agentjailctl doctor");
+  } else if (spec->tier == Tier::kLandlock || spec->tier == Tier::kMounts) {
+    reply.add_notices("this holds for the " + std::string(TierName(spec->tier)) +
+                      " tier, which a launch here gets");
   }
   return reply;
 }

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "daemon/files/file_guards.h"
@@ -23,8 +24,10 @@ class CopySaver : public FileGuard {
 
   void Start(const std::shared_ptr<const Spec>&, const Descriptors& descriptors) override {
     home_ = OpenWithoutLinks(descriptors.at(kSandboxRoot).get(), spec_->home);
-    guards_.directories().Add(PathThrough(home_.get()), shared_from_this(),
-                              /*writes=*/true);
+    if (!guards_.directories().Add(PathThrough(home_.get()), shared_from_this(), /*writes=*/true)) {
+      throw UserError(std::string("cannot watch the sandbox's HOME; ") +
+                      FileEvents::kWatchesRemedy);
+    }
     SaveAll();
   }
 

@@ -25,7 +25,7 @@ bool DirectoryWatch::Add(const std::string& directory, const std::shared_ptr<Lis
   if (subscriptions_.size() >= next_tidying_) DropUnused();
   const int watch =
       events_.Watch(directory, FileEvents::kEntries | (writes ? FileEvents::kWritten : 0U));
-  if (watch == -1) return errno != ENOSPC && errno != ENOMEM;
+  if (watch == -1) return errno != ENOSPC && errno != ENOMEM && errno != EMFILE && errno != ENFILE;
   std::vector<Subscription>& subscribers = subscriptions_[watch];
   std::erase_if(subscribers, [&](const Subscription& other) {
     // Compared without locking: the last owner must not be found here, under the mutex.

@@ -12,15 +12,23 @@ constexpr size_t kMaxKeptReports = 20;
 // A guard is shared with the directory watch, which holds it only while it reports.
 class GuardOwner : public Companion {
  public:
-  explicit GuardOwner(std::shared_ptr<FileGuard> guard) : guard_(std::move(guard)) {}
+  // A sandbox that runs already must keep its other companions even if this one cannot watch.
+  GuardOwner(std::shared_ptr<FileGuard> guard, bool resumed)
+      : guard_(std::move(guard)), resumed_(resumed) {
+    if (!resumed) guard_->Watch();
+  }
 
   void Start(const std::shared_ptr<const Spec>& spec, const Descriptors& descriptors) override {
     guard_->Start(spec, descriptors);
+    if (!resumed_) return;
+    guard_->Watch();
+    guard_->OnChanged({"/"});  // Nobody watched between the two processes.
   }
   void Finish() override { guard_->Finish(); }
 
  private:
   std::shared_ptr<FileGuard> guard_;
+  const bool resumed_;
 };
 
 }  // namespace
@@ -29,12 +37,11 @@ std::vector<std::unique_ptr<Companion>> FileGuards::Guard(const std::shared_ptr<
                                                           MountPlan plan, bool resumed) {
   std::vector<std::shared_ptr<FileGuard>> guards = {MakeTriggerWatch(*this, spec)};
   if (!plan.copied.empty()) guards.push_back(MakeCopySaver(*this, spec, plan.copied));
-  if (HasMounts(spec->tier))
-    guards.push_back(MakeMountRepairer(*this, spec, std::move(plan), resumed));
+  if (HasMounts(spec->tier)) guards.push_back(MakeMountRepairer(*this, spec, std::move(plan)));
   std::vector<std::unique_ptr<Companion>> companions;
+  companions.reserve(guards.size());
   for (std::shared_ptr<FileGuard>& guard : guards) {
-    guard->Watch();
-    companions.push_back(std::make_unique<GuardOwner>(std::move(guard)));
+    companions.push_back(std::make_unique<GuardOwner>(std::move(guard), resumed));
   }
   return companions;
 }
@@ -47,6 +54,22 @@ void FileGuards::WatchAround(const Spec& spec, const std::string& path,
   }
   if (!directories_.Add(OnHost(spec, directory), listener, /*writes=*/false, directory)) {
     throw UserError("cannot watch " + directory + "; " + FileEvents::kWatchesRemedy);
+  }
+}
+
+void FileGuards::WatchAgain(const Spec& spec, FileGuard& guard) {
+  try {
+    guard.Watch();
+  } catch (const UserError& error) {
+    const std::string report =
+        std::string("a new directory was not guarded while the sandbox ran: ") + error.what();
+    audit_.RecordSoon({.session = spec.id,
+                       .kind = "file",
+                       .verdict = "allow",
+                       .rule = "file_policy/repair_failed",
+                       .subject = spec.project,
+                       .reason = report});
+    KeepReport(spec.project, report);
   }
 }
 

@@ -14,6 +14,8 @@
 
 namespace agentjail {
 
+class FileGuard;
+
 // Does for each sandbox what mounts cannot: binds again what is replaced from outside, answers
 // triggers that come into being, and saves copied files back. Its companions must be called on
 // `loop`'s thread, and must not outlive it.
@@ -22,7 +24,8 @@ class FileGuards {
   FileGuards(EventLoop& loop, const Host& host, AuditSink& audit, const MountHelper& helper)
       : host_(host), audit_(audit), helper_(helper), directories_(loop) {}
 
-  // Watches from now on, so that nothing is missed while the launcher mounts.
+  // Watches from now on, so that nothing is missed while the launcher mounts. With `resumed`,
+  // from the companions' start.
   std::vector<std::unique_ptr<Companion>> Guard(const std::shared_ptr<const Spec>& spec,
                                                 MountPlan plan, bool resumed);
 
@@ -40,6 +43,9 @@ class FileGuards {
   // watches.
   void WatchAround(const Spec& spec, const std::string& path,
                    const std::shared_ptr<DirectoryWatch::Listener>& listener);
+
+  // For when a directory on the way may be new. It reports a failure, and does not throw.
+  void WatchAgain(const Spec& spec, FileGuard& guard);
 
  private:
   const Host& host_;
@@ -59,7 +65,7 @@ class FileGuard : public Companion,
 };
 
 std::shared_ptr<FileGuard> MakeMountRepairer(FileGuards& guards, std::shared_ptr<const Spec> spec,
-                                             MountPlan plan, bool resumed);
+                                             MountPlan plan);
 std::shared_ptr<FileGuard> MakeTriggerWatch(FileGuards& guards, std::shared_ptr<const Spec> spec);
 std::shared_ptr<FileGuard> MakeCopySaver(FileGuards& guards, std::shared_ptr<const Spec> spec,
                                          const MountPlan::Paths& files);

@@ -9,16 +9,17 @@
 namespace agentjail {
 namespace {
 
+constexpr int kRepairAttemptsAtStart = 3;
+
 // Replacing a file from outside, as an editor's save does, drops the mount on it or leaves the old
 // file in view.
 class MountRepairer : public FileGuard {
  public:
-  MountRepairer(FileGuards& guards, std::shared_ptr<const Spec> spec, MountPlan plan, bool resumed)
+  MountRepairer(FileGuards& guards, std::shared_ptr<const Spec> spec, MountPlan plan)
       : guards_(guards), spec_(std::move(spec)), plan_(std::move(plan)) {
     std::erase_if(plan_.guarded, [&](const std::string& path) {
       return IsAbsentTrigger(spec_->files, spec_->files.Governing(path));
     });
-    if (resumed) Note("/");
   }
 
   void Watch() override {
@@ -39,12 +40,21 @@ class MountRepairer : public FileGuard {
     for (const char* name : {kUserNamespace, kMountNamespace, kHostRoot}) {
       namespaces_.push_back(Duplicate(descriptors.at(name).get()));
     }
-    Repair();
+    // What changed while the launcher mounted. A file that changes again can spoil one attempt.
+    const std::set<std::string> changed = std::exchange(pending_, {});
+    for (int attempt = 1; !changed.empty(); ++attempt) {
+      try {
+        Watch();  // A directory on the way may be new.
+        return Repair(changed);
+      } catch (const std::runtime_error&) {
+        if (attempt == kRepairAttemptsAtStart) throw;
+      }
+    }
   }
 
   void OnChanged(const std::set<std::string>& paths) override {
     for (const std::string& path : paths) Note(path);
-    if (!namespaces_.empty()) Repair();
+    if (!namespaces_.empty()) RepairOrReport();
   }
 
  private:
@@ -56,18 +66,22 @@ class MountRepairer : public FileGuard {
     }
   }
 
-  void Repair() {
+  void Repair(const std::set<std::string>& changed) {
+    const SessionHost host(guards_.host(), *spec_);
+    const v1::MountJob job = PlanRepair(*spec_, plan_, RememberingHost(host), changed);
+    if (job.changes().empty()) return;
+    guards_.helper().Run(job, {namespaces_[0].get(), namespaces_[1].get(), namespaces_[2].get()});
+    for (const v1::MountJob::Change& change : job.changes()) {
+      if (!change.rebuild()) spdlog::info("{}: protected {} again", spec_->id, change.path());
+    }
+  }
+
+  void RepairOrReport() {
     if (pending_.empty()) return;
     const std::set<std::string> changed = std::exchange(pending_, {});
+    guards_.WatchAgain(*spec_, *this);
     try {
-      Watch();  // A directory on the way may be new.
-      const SessionHost host(guards_.host(), *spec_);
-      const v1::MountJob job = PlanRepair(*spec_, plan_, RememberingHost(host), changed);
-      if (job.changes().empty()) return;
-      guards_.helper().Run(job, {namespaces_[0].get(), namespaces_[1].get(), namespaces_[2].get()});
-      for (const v1::MountJob::Change& change : job.changes()) {
-        if (!change.rebuild()) spdlog::info("{}: protected {} again", spec_->id, change.path());
-      }
+      Repair(changed);
     } catch (const std::exception& error) {
       const std::string report =
           *changed.begin() + " changed outside and may be unprotected: " + error.what();
@@ -91,8 +105,8 @@ class MountRepairer : public FileGuard {
 }  // namespace
 
 std::shared_ptr<FileGuard> MakeMountRepairer(FileGuards& guards, std::shared_ptr<const Spec> spec,
-                                             MountPlan plan, bool resumed) {
-  return std::make_shared<MountRepairer>(guards, std::move(spec), std::move(plan), resumed);
+                                             MountPlan plan) {
+  return std::make_shared<MountRepairer>(guards, std::move(spec), std::move(plan));
 }
 
 }  // namespace agentjail

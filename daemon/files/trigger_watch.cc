@@ -1,17 +1,17 @@
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "base/path.h"
-#include "base/text.h"
 #include "daemon/files/file_guards.h"
 #include "daemon/files/quarantine.h"
+#include "daemon/sandbox/terminal.h"
 #include "policy/files/new_repositories.h"
 #include "policy/files/session_view.h"
 #include "policy/launch/repair.h"
 
 namespace agentjail {
 namespace {
+
+constexpr size_t kMaxReportsOnTerminal = 20;
 
 // A mount needs an existing path, so a sandbox can make a trigger that was absent at its launch.
 class TriggerWatch : public FileGuard {
@@ -39,7 +39,7 @@ class TriggerWatch : public FileGuard {
           paths, [&](const std::string& path) { return Contains(path, rule->path); });
     };
     if (std::ranges::none_of(absent_, touched)) return;
-    Watch();  // A directory on the way may be new.
+    guards_.WatchAgain(*spec_, *this);
     for (const PathRule* rule : absent_) {
       if (touched(rule)) Inspect(*rule);
     }
@@ -48,7 +48,7 @@ class TriggerWatch : public FileGuard {
   void Finish() override {
     for (const PathRule* rule : absent_) Inspect(*rule);
     for (const std::string& path : FindNewGitTriggers(*spec_, host_)) MoveAside(path);
-    TellTerminal();
+    TellTerminal(*spec_, for_terminal_);  // Only now: until then the agent may be drawing there.
   }
 
  private:
@@ -92,17 +92,7 @@ class TriggerWatch : public FileGuard {
                                 .subject = path,
                                 .reason = report});
     guards_.KeepReport(spec_->project, report);
-    if (for_terminal_.size() < 4096)
-      for_terminal_ += "\r\nagentjail: " + Printable(report) + "\r\n";
-  }
-
-  // Only at the end: until then the agent may be drawing there.
-  void TellTerminal() const {
-    if (for_terminal_.empty() || spec_->terminal.empty()) return;
-    const UniqueFd terminal(
-        open(spec_->terminal.c_str(), O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
-    if (terminal && isatty(terminal.get()) == 1)
-      dprintf(terminal.get(), "%s", for_terminal_.c_str());
+    if (for_terminal_.size() < kMaxReportsOnTerminal) for_terminal_.push_back(report);
   }
 
   FileGuards& guards_;
@@ -110,7 +100,7 @@ class TriggerWatch : public FileGuard {
   const SessionHost host_;
   std::vector<const PathRule*> absent_;
   std::set<std::string> reported_;
-  std::string for_terminal_;
+  std::vector<std::string> for_terminal_;
 };
 
 }  // namespace

@@ -58,6 +58,9 @@ AuditEvent ExitRow(const Sandbox& sandbox, size_t processes_ended) {
     row.reason = (exited ? "exit status " : "ended by signal ") + std::to_string(number);
   }
   if (!sandbox.failure.empty()) row.reason = "the sandbox could not be set up: " + sandbox.failure;
+  for (const std::string& remark : sandbox.remarks) {
+    row.reason += (row.reason.empty() ? "" : "; ") + remark;
+  }
   return row;
 }
 

@@ -13,6 +13,9 @@ namespace {
 
 constexpr uint32_t kKeptVersion = 1;
 
+constexpr char kOutOfDescriptors[] =
+    "the daemon is out of descriptors; end some sandboxes, or raise `ulimit -n` and restart it";
+
 // Each is followed by a sandbox's ID.
 constexpr char kKeptRecord[] = "sandbox/";
 constexpr char kKeptHandover[] = "handover/";
@@ -130,7 +133,7 @@ void ApplyHandover(Parcel handover, Sandbox& sandbox) {
   sandbox.ticket.clear();
   sandbox.failure = message.failure();
   if (handover.descriptors.size() != static_cast<size_t>(message.names_size())) {
-    sandbox.failure = "the daemon is out of descriptors";
+    sandbox.failure = kOutOfDescriptors;
   }
   if (!sandbox.failure.empty()) return;
   for (int i = 0; i < message.names_size(); ++i) {

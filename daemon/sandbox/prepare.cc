@@ -1,10 +1,12 @@
 #include "daemon/sandbox/prepare.h"
 
+#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "base/directories.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
@@ -14,6 +16,7 @@
 #include "daemon/config/policy_store.h"
 #include "daemon/files/file_guards.h"
 #include "daemon/host/local_host.h"
+#include "daemon/host/processes.h"
 #include "daemon/http/prepare.h"
 #include "daemon/network/loopback.h"
 #include "daemon/network/network.h"
@@ -23,10 +26,13 @@
 #include "daemon/sandbox/syscall_filter.h"
 #include "daemon/sessions/sessions.h"
 #include "policy/agents/profile.h"
+#include "policy/config/build.h"
+#include "policy/config/settings.h"
 #include "policy/files/own_paths.h"
 #include "policy/files/permish.h"
 #include "policy/files/resolve.h"
 #include "policy/launch/in_place.h"
+#include "policy/launch/loosenings.h"
 #include "policy/launch/tier.h"
 #include "policy/launch/variables.h"
 #include "policy/launch/wire_spec.h"
@@ -46,7 +52,7 @@ void RequireSameFiles(const v1::Platform& platform) {
       throw UserError(
           "the daemon sees another " + theirs.path() +
           " than this process, as when a container shares HOME; give the container its own "
-          "HOME, or run `agentjailctl daemon stop` and launch again");
+          "HOME, or run `agentjailctl daemon stop` once no sandbox runs, and launch again");
     }
   }
 }
@@ -136,6 +142,8 @@ void Preparer::RunSteps(Sandbox& sandbox, Preparation& preparation, const Host& 
       spec.notices.emplace_back(
           "the policy sets sandbox.required, so --net reaches the allowed hosts only");
       keep(parts_.network.Prepare(preparation, nullptr));
+      std::ranges::copy(spec.policy->settings->loosenings(), std::back_inserter(spec.notices));
+      NoteOpenedHosts(spec);
     }
     ResolvePermishFiles(spec, host, permissions, nullptr);
     return;
@@ -145,6 +153,7 @@ void Preparer::RunSteps(Sandbox& sandbox, Preparation& preparation, const Host& 
   Sessions::Continue(spec);
   outside::ConnectEditor(preparation);
   keep(parts_.network.Prepare(preparation, PrepareHttp(preparation)));
+  NoteOpenedHosts(spec);
   FilterEnvironment(spec);
   keep(PrepareAgent(preparation));
   keep(parts_.outside.Prepare(preparation));
@@ -169,6 +178,7 @@ v1::SandboxSpec Preparer::Prepare(Sandbox& sandbox, const Resumption* resumption
     spec->policy = std::move(policy);
   }
   ChooseTier(*spec, request);
+  NoteLandlockLimit(*spec, KernelLandlockAbi());
   parts_.sessions.Enter(sandbox, *spec, resumption != nullptr);
 
   const RememberingHost host(parts_.sessions.HostOf(*spec));
@@ -188,6 +198,8 @@ v1::SandboxSpec Preparer::Prepare(Sandbox& sandbox, const Resumption* resumption
   if (request.describe_only()) return {};
 
   if (spec->tier == Tier::kNone) {
+    // agentjail-netproxy runs no command, so the other notices are not about it.
+    if (!spec->proxy_address.empty()) spec->notices = spec->policy->settings->loosenings();
     MakeDirectories(std::string(ParentOf(spec->agent_socket)));
     return ToLaunchersSpec(*spec, {});
   }
@@ -199,8 +211,9 @@ v1::SandboxSpec Preparer::Prepare(Sandbox& sandbox, const Resumption* resumption
     MakeOwnFiles(*spec);
   }
   NoteCopies(plan, *spec);
-  for (std::string& report : parts_.guards.TakeReports(spec->project))
-    spec->notices.push_back(std::move(report));
+  if (resumption == nullptr) {
+    std::ranges::move(parts_.guards.TakeReports(spec->project), std::back_inserter(spec->notices));
+  }
   v1::SandboxSpec wire = ToLaunchersSpec(*spec, plan);
   if (std::ranges::count(spec->listeners, kDoorListener, &Listener::name) > 0) {
     wire.mutable_confinement()->mutable_supervision()->set_door_key(LoopbackKey(preparation));
@@ -209,6 +222,22 @@ v1::SandboxSpec Preparer::Prepare(Sandbox& sandbox, const Resumption* resumption
     sandbox.companions.push_back(std::move(guard));
   }
   return wire;
+}
+
+void Preparer::PrepareGuardsOnly(Sandbox& sandbox, const Resumption& resumption) const {
+  const auto spec = std::make_shared<Spec>(NewSpec(sandbox, parts_.host));
+  spec->project = resumption.project;
+  spec->files = resumption.files;
+  auto policy = std::make_shared<Policy>(BuildPolicy({}, parts_.home));
+  policy->sandbox.enabled = !resumption.unconfined;
+  spec->policy = std::move(policy);
+  sandbox.spec = spec;
+  ChooseTier(*spec, sandbox.request);
+  if (spec->tier == Tier::kNone) return;
+  const RememberingHost host(parts_.sessions.HostOf(*spec));
+  sandbox.companions = parts_.guards.Guard(
+      spec, HasMounts(spec->tier) ? PlanMounts(*spec, spec->files, host) : MountPlan(),
+      /*resumed=*/true);
 }
 
 v1::SandboxSpec Preparer::PrepareNested(Sandbox& sandbox, const Spec& enclosing,
@@ -232,6 +261,7 @@ v1::SandboxSpec Preparer::PrepareNested(Sandbox& sandbox, const Spec& enclosing,
     spec->notices.emplace_back("--full does not lift the sandbox that this runs in");
   } else {
     ChooseTier(*spec, request);
+    NoteLandlockLimit(*spec, KernelLandlockAbi());
     ResolvePermishFiles(*spec, host, request.permissions(), &enclosing);
   }
   SetSandboxVariables(*spec, host);
@@ -241,15 +271,16 @@ v1::SandboxSpec Preparer::PrepareNested(Sandbox& sandbox, const Spec& enclosing,
       *spec, HasMounts(spec->tier) ? PlanMounts(*spec, spec->files, host) : MountPlan());
 }
 
-void Preparer::CleanUp(const Sandbox& sandbox) const {
+void Preparer::CleanUp(const Sandbox& sandbox) const try {
   const std::string scratch = ScratchDirectory(sandbox.id);
-  std::error_code ignored;  // What cannot be removed only takes up room.
-  std::filesystem::remove_all(scratch, ignored);
-  if (!sandbox.spec) return;
-  if (sandbox.spec->tier == Tier::kNone) unlink((scratch + ".sock").c_str());
-  if (ConfinedInPlace(sandbox.spec->tier)) {
+  if (sandbox.spec && sandbox.spec->tier == Tier::kNone) unlink((scratch + ".sock").c_str());
+  RemoveTree(scratch);
+  if (sandbox.spec && ConfinedInPlace(sandbox.spec->tier)) {
+    std::error_code ignored;  // permish's, inside a sandbox: the rest goes with that one.
     std::filesystem::remove_all(OwnTemporaryDirectory(*sandbox.spec), ignored);
   }
+} catch (const std::system_error& error) {
+  spdlog::warn("{} leaves files for the next daemon to sweep: {}", sandbox.id, error.what());
 }
 
 }  // namespace agentjail

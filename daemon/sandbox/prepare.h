@@ -38,11 +38,17 @@ class Preparer {
 
   explicit Preparer(Parts parts) : parts_(std::move(parts)) {}
 
+  const Parts& parts() const { return parts_; }
+
   // Sets the sandbox's spec and companions from its request, ID and seed, and returns the
   // launcher's part. Throws UserError if the launch must not go ahead.
   v1::SandboxSpec Prepare(Sandbox& sandbox, const Resumption* resumption = nullptr) const;
 
-  // The same for permish inside `enclosing`. `inside` is what the caller sees.
+  // For a running sandbox that Prepare refuses: gives it the guards of its files, which need
+  // little more than the rules that it was launched with.
+  void PrepareGuardsOnly(Sandbox& sandbox, const Resumption& resumption) const;
+
+  // The same as Prepare, for permish inside `enclosing`. `inside` is what the caller sees.
   v1::SandboxSpec PrepareNested(Sandbox& sandbox, const Spec& enclosing, const Host& inside) const;
 
   // Removes what Prepare put on disk.

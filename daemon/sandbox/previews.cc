@@ -11,17 +11,18 @@ constexpr size_t kMaxPreviews = 32;
 
 }  // namespace
 
-std::shared_ptr<const Spec> Previews::Fresh(const v1::Context& context,
-                                            const std::string& agent) const {
+std::shared_ptr<const Spec> Previews::Fresh(const v1::Context& context, const std::string& agent,
+                                            const v1::Platform* platform) const {
   Sandbox sandbox{.seed = std::string(32, '\0')};
   v1::LaunchRequest& request = sandbox.request;
   *request.mutable_context() = context;
   request.set_agent(agent);
   request.set_describe_only(true);
-  v1::Platform& platform = *request.mutable_platform();
-  platform.set_landlock_abi(KernelLandlockAbi());
-  if (ThisSystem() == System::kMacos) platform.set_system("macos");
-  platform.set_temporary_directory(UserTemporaryDirectory());
+  v1::Platform& chosen = *request.mutable_platform();
+  chosen.set_landlock_abi(KernelLandlockAbi());
+  if (ThisSystem() == System::kMacos) chosen.set_system("macos");
+  if (platform != nullptr) chosen = *platform;
+  chosen.set_temporary_directory(UserTemporaryDirectory());
   preparer_.Prepare(sandbox);
   return sandbox.spec;
 }

@@ -17,7 +17,9 @@ class Previews {
   Previews(const Preparer& preparer, PolicyStore& policies)
       : preparer_(preparer), policies_(policies) {}
 
-  std::shared_ptr<const Spec> Fresh(const v1::Context& context, const std::string& agent) const;
+  // With no `platform`, for this system's best tier.
+  std::shared_ptr<const Spec> Fresh(const v1::Context& context, const std::string& agent,
+                                    const v1::Platform* platform = nullptr) const;
 
   // Its file rules may be a second old; its policy is current.
   std::shared_ptr<const Spec> Recent(const v1::Context& context, const std::string& agent);

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -14,7 +15,9 @@
 #include "daemon/sandbox/audit_rows.h"
 #include "daemon/sandbox/handover_queue.h"
 #include "daemon/sandbox/nesting.h"
+#include "daemon/sandbox/terminal.h"
 #include "policy/launch/describe.h"
+#include "policy/launch/tier.h"
 
 namespace agentjail {
 namespace {
@@ -22,77 +25,33 @@ namespace {
 constexpr size_t kMaxNestedSandboxes = 256;
 constexpr size_t kMaxNestedRequestBytes = 32 << 20;  // The daemon holds each while it runs.
 
+constexpr char kStopping[] = "the daemon is stopping; try again";
+
 // One part's failure must not keep the others from their work.
-void CallCompanion(Sandbox& sandbox, size_t index, const std::function<void(Companion&)>& call) {
-  try {
-    call(*sandbox.companions[index]);
-  } catch (const std::exception& error) {
-    spdlog::error("{}: {}", sandbox.id, error.what());
+void CallCompanions(Sandbox& sandbox, const std::string& work,
+                    const std::function<void(Companion&)>& call) {
+  for (const std::unique_ptr<Companion>& companion : sandbox.companions) {
+    try {
+      call(*companion);
+    } catch (const std::exception& error) {
+      spdlog::error("{}: {} failed: {}", sandbox.id, work, error.what());
+      sandbox.remarks.push_back(work + " failed: " + error.what());
+    }
   }
 }
 
-void ForEachCompanion(Sandbox& sandbox, const std::function<void(Companion&)>& call) {
-  for (size_t i = 0; i < sandbox.companions.size(); ++i) CallCompanion(sandbox, i, call);
+void FinishCompanions(Sandbox& sandbox) {
+  CallCompanions(sandbox, "a step after the exit", &Companion::Finish);
+}
+
+// Returns whether the launcher was waiting to hear it.
+bool AnswerLauncher(Sandbox& sandbox, std::string_view answer) {
+  const auto pipe = sandbox.descriptors.extract(kAnswerPipe);
+  return pipe &&
+         write(pipe.mapped().get(), answer.data(), std::min<size_t>(answer.size(), PIPE_BUF)) > 0;
 }
 
 }  // namespace
-
-void Registry::Start() {
-  parts_.loop.Await([this] {
-    unresumed_ = ReadKept(parts_.keeper);
-    handover_socket_ = parts_.keeper.HandoverSocket();
-    DrainHandovers();
-    Resume();
-    handover_watch_ = parts_.loop.WhenReadable(Duplicate(handover_socket_.get()),
-                                               [this](int) { DrainHandovers(); });
-  });
-}
-
-// A sandbox whose policy is broken waits, with its hooks denying, until that is mended.
-void Registry::Resume() {
-  std::vector<Sandbox*> running;
-  std::erase_if(unresumed_, [&](KeptSandbox& kept) {
-    Sandbox& sandbox = *kept.sandbox;
-    try {
-      parts_.preparer.Prepare(sandbox, &kept.resumption);
-    } catch (const std::exception& error) {
-      spdlog::error("{} is not served: {}", sandbox.id, error.what());
-      sandbox.companions.clear();
-      {
-        const std::lock_guard lock(mutex_);
-        unresumed_causes_[sandbox.id] = error.what();
-      }
-      if (sandbox.watches.empty()) OpenAgentSocket(sandbox);
-      return false;
-    }
-    sandbox.watches.clear();
-    Enlist(std::move(kept.sandbox));
-    if (sandbox.ticket.empty() && sandbox.failure.empty()) running.push_back(&sandbox);
-    const std::lock_guard lock(mutex_);
-    unresumed_causes_.erase(sandbox.id);
-    if (!sandbox.ticket.empty()) unfinished_launches_[sandbox.pid] = sandbox.id;
-    return true;
-  });
-  Serve(running);
-}
-
-// A launcher whose answer was lost in a crash asks again.
-void Registry::EndAbandonedLaunch(pid_t pid) {
-  std::unique_lock lock(mutex_);
-  const auto launch = unfinished_launches_.extract(pid);
-  lock.unlock();
-  if (!launch) return;
-  parts_.loop.Await([&] {
-    DrainHandovers();
-    {
-      const std::lock_guard again(mutex_);
-      const auto found = live_.find(launch.mapped());
-      if (found == live_.end() || found->second->ticket.empty()) return;
-      found->second->failure = "the daemon died before it answered, and was asked again";
-    }
-    End(launch.mapped());
-  });
-}
 
 v1::LaunchReply Registry::Admit(const v1::LaunchRequest& request, pid_t pid,
                                 const Prepare& prepare) {
@@ -116,13 +75,22 @@ v1::LaunchReply Registry::Admit(const v1::LaunchRequest& request, pid_t pid,
           "its own HOME");
     }
     if (request.argv().empty()) throw UserError("no command given");
+    if (const std::lock_guard lock(mutex_); stopping_) throw UserError(kStopping);
     sandbox->process = OpenProcess(pid);
     *reply.mutable_spec() = prepare(*sandbox);
     parts_.audit.Record(LaunchRow(*sandbox));
+    leftovers_.Register(*sandbox);
     if (sandbox->spec->enclosing.empty()) LeaveWithKeeper(parts_.keeper, *sandbox);
+  } catch (const ConsentNeeded& cause) {  // Nothing has been made yet.
+    parts_.audit.RecordSoon(RefusedLaunchRow(
+        *sandbox, std::string("it needs consent to run with no sandbox, since ") + cause.what()));
+    reply.Clear();
+    reply.set_description(cause.what());
+    return reply;
   } catch (const std::exception& error) {
     parts_.audit.RecordSoon(RefusedLaunchRow(*sandbox, error.what()));
-    parts_.loop.Await([&] { ForEachCompanion(*sandbox, &Companion::Finish); });
+    parts_.loop.Await([&] { FinishCompanions(*sandbox); });
+    leftovers_.Unregister(sandbox->id);
     parts_.preparer.CleanUp(*sandbox);
     throw;
   }
@@ -192,7 +160,7 @@ void Registry::DrainHandovers() {
 
 Sandbox* Registry::HolderOf(const std::string& ticket) {
   if (ticket.empty()) return nullptr;
-  for (const KeptSandbox& kept : unresumed_) {
+  for (const KeptSandbox& kept : inherited_) {
     if (kept.sandbox->ticket == ticket) return kept.sandbox.get();
   }
   const std::lock_guard lock(mutex_);
@@ -208,32 +176,57 @@ void Registry::ReadHandover() {
     v1::Handover handover;
     if (handover.ParseFromString(parcel.data)) sandbox = HolderOf(handover.ticket());
     if (sandbox == nullptr) return;
+    std::string problem;
     try {
       LeaveHandoverWithKeeper(parts_.keeper, sandbox->id, parcel);
     } catch (const std::exception& error) {
-      spdlog::error("{} will not outlast a restart: {}", sandbox->id, error.what());
+      problem = std::string("the daemon cannot keep it through a restart: ") + error.what();
     }
     ApplyHandover(std::move(parcel), *sandbox);
+    if (sandbox->failure.empty()) sandbox->failure = problem;
   });
-  if (sandbox == nullptr || !sandbox->failure.empty()) return;
-  const auto is_it = [&](const KeptSandbox& kept) { return kept.sandbox.get() == sandbox; };
-  if (std::ranges::none_of(unresumed_, is_it)) Serve({sandbox});
+  if (sandbox == nullptr) return;
+  if (!sandbox->failure.empty()) {
+    AnswerLauncher(*sandbox, sandbox->failure);
+  } else if (inherited_.empty()) {
+    Serve({sandbox});
+  }
 }
 
 // Breadth first: each has its hook, and then its network, before any waits for a mount helper.
+// After a failure the rest still start, since each has work to do at the exit.
 void Registry::Serve(const std::vector<Sandbox*>& sandboxes) {
+  std::map<Sandbox*, std::string> problems;
+  const auto attempt = [&](Sandbox* sandbox, const std::function<void()>& start) {
+    try {
+      start();
+    } catch (const std::exception& error) {
+      spdlog::error("{}: a guard cannot start: {}", sandbox->id, error.what());
+      problems.emplace(sandbox, std::string("a guard cannot start: ") + error.what());
+    }
+  };
   size_t most = 0;
   for (Sandbox* sandbox : sandboxes) {
-    OpenAgentSocket(*sandbox);
+    attempt(sandbox, [&] { OpenAgentSocket(*sandbox); });
     most = std::max(most, sandbox->companions.size());
   }
   for (size_t i = 0; i < most; ++i) {
     for (Sandbox* sandbox : sandboxes) {
       if (i >= sandbox->companions.size()) continue;
-      CallCompanion(*sandbox, i, [&](Companion& companion) {
-        companion.Start(sandbox->spec, sandbox->descriptors);
-      });
+      attempt(sandbox, [&] { sandbox->companions[i]->Start(sandbox->spec, sandbox->descriptors); });
     }
+  }
+  for (Sandbox* sandbox : sandboxes) Conclude(*sandbox, problems[sandbox]);
+}
+
+// Lets the launcher go on, or refuses it. A command that runs already is ended by a `problem`.
+void Registry::Conclude(Sandbox& sandbox, const std::string& problem) {
+  std::string refusal = problem.empty() ? WhyUnserved(sandbox.id) : problem;
+  if (const std::lock_guard lock(mutex_); stopping_) refusal = kStopping;
+  if (AnswerLauncher(sandbox, refusal.empty() ? kGuarded : refusal)) {
+    sandbox.failure = refusal;
+  } else if (!problem.empty()) {
+    EndUnguarded(sandbox, problem);
   }
 }
 
@@ -245,10 +238,12 @@ void Registry::OpenAgentSocket(Sandbox& sandbox) {
 }
 
 void Registry::End(const std::string& id) {
-  DrainHandovers();  // A short command may be over before its handover is read.
+  DrainHandovers();  // It may say why the launcher gave up.
   std::unique_ptr<Sandbox> sandbox;
+  bool unserved = false;
   {
     const std::lock_guard lock(mutex_);
+    unserved = unserved_.erase(id) > 0;
     sandbox = std::move(live_.at(id));
     live_.erase(id);
   }
@@ -257,10 +252,19 @@ void Registry::End(const std::string& id) {
   // A PID namespace ends its own processes.
   const bool sweep = users != sandbox->descriptors.end() && !sandbox->spec->private_processes;
   const size_t ended = sweep ? EndProcessesIn(users->second.get()) : 0;
-  ForEachCompanion(*sandbox, &Companion::Finish);
+  FinishCompanions(*sandbox);
+  TellTerminal(*sandbox->spec, sandbox->remarks);
   parts_.audit.RecordSoon(ExitRow(*sandbox, ended));
+  leftovers_.Unregister(id);
   DropFromKeeper(parts_.keeper, id);
-  parts_.preparer.CleanUp(*sandbox);
+  // An unserved one had no companion to save its state.
+  unserved ? leftovers_.Sweep({id}) : parts_.preparer.CleanUp(*sandbox);
+}
+
+std::shared_ptr<const Spec> Registry::PreviewOn(const v1::Platform& platform,
+                                                const v1::Context& context,
+                                                const std::string& agent) {
+  return previews_.Fresh(context, agent, &platform);
 }
 
 std::shared_ptr<const Spec> Registry::Preview(const v1::Context& context,
@@ -275,12 +279,28 @@ std::shared_ptr<const Spec> Registry::RecentPreview(const v1::Context& context,
 
 std::shared_ptr<const Spec> Registry::SpecOf(const std::string& id) const {
   const std::lock_guard lock(mutex_);
+  if (const auto waiting = unserved_.find(id); waiting != unserved_.end()) {
+    throw UserError(waiting->second.cause);
+  }
   const auto found = live_.find(id);
-  if (found != live_.end()) return found->second->spec;
-  const auto cause = unresumed_causes_.find(id);
-  if (cause == unresumed_causes_.end()) throw UserError("this sandbox has ended");
-  throw UserError("the daemon restarted, and cannot serve this sandbox until this is mended: " +
-                  cause->second);
+  if (found == live_.end()) throw UserError("this sandbox has ended");
+  return found->second->spec;
+}
+
+std::string Registry::WhyUnserved(const std::string& id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = unserved_.find(id);
+  return found == unserved_.end() ? "" : found->second.cause;
+}
+
+// For the loop's thread, which alone removes one.
+std::vector<Sandbox*> Registry::Listed() const {
+  std::vector<Sandbox*> sandboxes;
+  const std::lock_guard lock(mutex_);
+  sandboxes.reserve(live_.size());
+  for (const auto& [id, sandbox] : live_) sandboxes.push_back(sandbox.get());
+  std::ranges::sort(sandboxes, {}, &Sandbox::started);
+  return sandboxes;
 }
 
 std::vector<LiveSandbox> Registry::List() const {
@@ -294,15 +314,10 @@ std::vector<LiveSandbox> Registry::List() const {
 
 void Registry::ReloadPolicies() {
   parts_.loop.Await([this] {
-    Resume();
-    std::vector<Sandbox*> sandboxes;
-    {
-      const std::lock_guard lock(mutex_);
-      for (const auto& [id, sandbox] : live_) {
-        if (sandbox->spec->enclosing.empty()) sandboxes.push_back(sandbox.get());
-      }
+    RetryUnserved();
+    for (Sandbox* sandbox : Listed()) {
+      if (sandbox->spec->enclosing.empty() && WhyUnserved(sandbox->id).empty()) Reload(*sandbox);
     }
-    for (Sandbox* sandbox : sandboxes) Reload(*sandbox);
   });
 }
 
@@ -321,8 +336,8 @@ void Registry::Reload(Sandbox& sandbox) {
     const std::lock_guard lock(mutex_);
     sandbox.spec = spec;
   }
-  if (sandbox.ticket.empty())
-    ForEachCompanion(sandbox, [&](Companion& companion) { companion.Update(spec); });
+  if (!sandbox.ticket.empty()) return;
+  CallCompanions(sandbox, "a change of policy", [&](Companion& each) { each.Update(spec); });
 }
 
 }  // namespace agentjail

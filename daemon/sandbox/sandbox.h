@@ -27,7 +27,8 @@ struct Sandbox {
   std::vector<std::unique_ptr<Companion>> companions;
   Descriptors descriptors;
   std::vector<EventLoop::Watch> watches;
-  std::string failure;  // Why the launcher gave up.
+  std::string failure;               // Why the command never ran.
+  std::vector<std::string> remarks;  // For its exit: why the daemon ended it, and what failed then.
 };
 
 }  // namespace agentjail

@@ -15,6 +15,7 @@ namespace v1 {
 class Context;
 class LaunchReply;
 class LaunchRequest;
+class Platform;
 }  // namespace v1
 
 struct LiveSandbox {
@@ -36,6 +37,11 @@ class Sandboxes {
                                  pid_t pid) = 0;
 
   // The spec that a launch from `context` would get; `agent` may be empty. Throws as Launch does.
+  virtual std::shared_ptr<const Spec> PreviewOn(const v1::Platform& platform,
+                                                const v1::Context& context,
+                                                const std::string& agent) = 0;
+
+  // The same for this system's best tier, where no path is moved: for what runs in no sandbox.
   virtual std::shared_ptr<const Spec> Preview(const v1::Context& context,
                                               const std::string& agent) = 0;
 
@@ -50,6 +56,13 @@ class Sandboxes {
   // Gives each live sandbox its new policy, or keeps the last good one. File rules stay as they
   // were at launch.
   virtual void ReloadPolicies() = 0;
+
+  // Throws UserError, naming them, if any sandbox runs. Otherwise none starts from now on.
+  virtual void RequireIdle() = 0;
+
+  // Ends each sandbox's processes, and waits until all is done that follows an exit. None starts
+  // from now on.
+  virtual void EndAll() = 0;
 };
 
 }  // namespace agentjail

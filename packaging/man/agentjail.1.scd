@@ -54,10 +54,11 @@ not found.
 # ENVIRONMENT
 
 *AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED*
-	If 1, the command runs unconfined, with a warning, when set-up fails.
+	If 1, the command runs unconfined, with a warning, when set-up fails or
+	nothing can confine it. Otherwise that is refused, or asked on a terminal.
 
 *AGENTJAIL_NETWORK\_*_KEY_
-	Sets that network key of the policy.
+	Sets that network key of the policy. The launch names each that loosens it.
 
 # FILES
 

@@ -1,6 +1,7 @@
 policy_sources += files(
   'describe.cc',
   'in_place.cc',
+  'loosenings.cc',
   'mirrors.cc',
   'mount_plan.cc',
   'repair.cc',

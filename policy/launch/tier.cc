@@ -8,6 +8,8 @@
 namespace agentjail {
 namespace {
 
+constexpr char kAllowUnsandboxed[] = "AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED";
+
 // `refusal` is a cause, a semicolon and a remedy. Nobody in a pod of ours can act on the remedy.
 void NoteLandlockTier(Spec& spec, const std::string& refusal) {
   const bool remote = spec.launch_environment.contains(pod::kSessionVariable);
@@ -41,8 +43,9 @@ void ChooseTier(Spec& spec, const v1::LaunchRequest& request) {
     return RunUnconfined(spec, "the sandbox is turned off (--no-sandbox, or sandbox.enabled)");
   }
   if (!permish && !request.setup_error().empty()) {
-    return RunUnconfined(spec, "AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED is set and set-up failed: " +
-                                   request.setup_error());
+    const bool preset = Lookup(spec.launch_environment, kAllowUnsandboxed) == "1";
+    const std::string consent = preset ? std::string(kAllowUnsandboxed) + " is set" : "you agreed";
+    return RunUnconfined(spec, consent + " and set-up failed: " + request.setup_error());
   }
   // Where the sandbox is required, --net must not lead around the allowlist.
   const bool relayed =
@@ -50,7 +53,13 @@ void ChooseTier(Spec& spec, const v1::LaunchRequest& request) {
   const std::string& obstacle = spec.macos ? request.platform().seatbelt_error() : refusal;
   if (!obstacle.empty() && (spec.macos || spec.landlock_abi == 0)) {
     if (permish) throw UserError("nothing ran, since " + obstacle);
-    return RunUnconfined(spec, (spec.macos ? "" : "the kernel has no Landlock, and ") + obstacle);
+    const std::string cause = (spec.macos ? "" : "the kernel has no Landlock, and ") + obstacle;
+    RunUnconfined(spec, cause);
+    if (!request.describe_only()) throw ConsentNeeded(cause);
+    spec.notices.push_back(
+        std::string("a launch asks on a terminal, and otherwise needs --no-sandbox or ") +
+        kAllowUnsandboxed + "=1");
+    return;
   }
 
   spec.private_network = false;

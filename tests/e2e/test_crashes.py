@@ -2,10 +2,8 @@
 
 import contextlib
 import json
-import os
 import random
 import shutil
-import signal
 import time
 
 import pytest
@@ -161,28 +159,17 @@ def test_a_killed_keeper_is_replaced(any_box):
     daemon.kill(server)
     assert not live.hook_denies("ls")
     assert daemon.parent_of(daemon.serving_pid(box)) == keeper
-    box.ctl("daemon", "stop").ok()
+    box.ctl("daemon", "stop", "--force").ok()
     wait_until(lambda: not is_alive(keeper))
 
 
 def test_with_both_killed_a_sandbox_is_cut_off_and_new_ones_work(box, live):
-    server = daemon.serving_pid(box)
-    keeper = daemon.parent_of(server)
-    os.kill(server, signal.SIGSTOP)
-    daemon.kill(keeper)
-    daemon.kill(server)
+    daemon.kill_both(box)
     assert live.hook_denies("ls") and not live.reaches(ALLOWED)
     assert live.status_of("cat ~/.ssh/id_rsa") != 0
     assert_served(LiveSandbox(box))
     assert live.hook_denies("ls")
     box.ctl("audit", "verify").ok()
-
-
-def test_sigterm_to_the_keeper_stops_the_daemon(box):
-    live, server = LiveSandbox(box), daemon.serving_pid(box)
-    daemon.kill(daemon.parent_of(server), signal.SIGTERM)
-    assert not is_alive(server) and not box.path("~/.agentjail/control.sock").exists()
-    assert live.hook_denies("ls")
 
 
 def test_a_policy_that_is_broken_at_a_crash_denies_until_it_is_mended(box, live):
@@ -192,6 +179,10 @@ def test_a_policy_that_is_broken_at_a_crash_denies_until_it_is_mended(box, live)
     daemon.kill(server)
     assert live.status_of(hook_script(box, "ls") + " 2>said") == 2
     assert "netwrok" in box.read("said")
+    # Its files are guarded meanwhile.
+    assert live.status_of("echo .. > .git/commondir") == 0
+    wait_until(lambda: not box.path(".git/commondir").exists(), "the quarantine")
+    assert "running sandbox" in box.ctl("daemon", "stop").err
     box.policy(good)
     wait_until(lambda: not live.hook_denies("ls"))
     assert_served(live)

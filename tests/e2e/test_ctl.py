@@ -1,8 +1,10 @@
 """agentjailctl's questions: status, daemon, why, try and doctor."""
 
 import json
+import re
 
 import pytest
+from support import tiers
 from support.box import is_alive, wait_until
 from support.control import FORCE_PUSH, LiveSandbox, ctl_json
 
@@ -28,10 +30,9 @@ def test_daemon_start_restart_and_stop(box):
     assert second != first and box.status()["daemon"]["pid"] == second
     assert not live.hook_denies("ls")
 
-    stopped = box.ctl("daemon", "stop")
-    assert stopped.status == 0 and "1 sandbox is still running" in stopped.err
+    live.process.communicate("")
+    assert box.ctl("daemon", "stop").ok() == "daemon stopped\n"
     assert not is_alive(second) and box.ctl("daemon", "status").status == 1
-    assert live.hook_denies("ls")
     assert "not running" in box.ctl("daemon", "stop").ok()
     assert not LiveSandbox(box).hook_denies("ls")
     assert ctl_json(box, "audit", "verify")["ok"]
@@ -51,6 +52,27 @@ def test_why_agrees_with_the_kernel(box):
             verdicts.add(works)
     assert verdicts == {True, False}
     assert ctl_json(box, "why", "read", "~/clients/plan")["source"] == "~/.agentjail/policy.yaml:1"
+
+
+@pytest.mark.parametrize("host", ["container", "ubuntu-abi4", "no-landlock"])
+def test_why_answers_for_the_tier_that_a_launch_gets(box, host):
+    box.mkdir("~/.cache")
+    box.link("~/.ssh/public", box.write("~/notes", "text\n"))
+    box.ctl("daemon", "start").ok()  # Where it could have the full tier.
+    on_full = ctl_json(box, "why", "write", "~/.cache/new")
+    tiers.move_to(box, host)
+    tier = tiers.HOSTS[host].tier
+    for question, path, script in (
+        ("write", "~/.cache/new", ': >> "$1"'),
+        ("read", "~/.ssh/public", 'cat "$1"'),
+    ):
+        answer = ctl_json(box, "why", question, path)
+        assert answer["allowed"] == (box.shield(script, box.path(path)).status == 0), answer
+        assert f"the {tier} tier" in answer["notices"][-1]
+        assert ctl_json(box, "try", f"--{question}", path) == answer
+    differs = ctl_json(box, "why", "write", "~/.cache/new")["allowed"] != on_full["allowed"]
+    assert differs == (tier == "landlock")
+    assert re.search(rf"tier: +{tier} ", box.shield("true", flags=["--profile-print"]).err)
 
 
 def test_the_remedy_that_why_prints_works(box):

@@ -5,6 +5,7 @@ import os
 import signal
 
 import pytest
+from support.agents import stand_in
 from support.box import bash, is_alive, wait_until
 
 FORMS = [["agentjail-shield", "--"], ["agentjail", "run", "--"]]
@@ -58,6 +59,50 @@ def test_secret_variables_are_removed_and_named(box):
     assert box.canary not in result.ok() + result.err
     assert "EDITOR=vi" in result.out and "AGENTJAIL_SHIELDED=1" in result.out
     assert "GITHUB_TOKEN" in result.err and "SHOP_API_KEY" in result.err
+
+
+@pytest.mark.parametrize(
+    "name, value, said",
+    [
+        ("AGENTJAIL_NETWORK_OUTBOUND", "open", "network.outbound is open"),
+        ("AGENTJAIL_NETWORK_OUTBOUND", "none", ""),
+        ("AGENTJAIL_NETWORK_LOCAL", "true", "network.local is true"),
+        ("AGENTJAIL_NETWORK_LOCAL", "false", ""),
+        ("AGENTJAIL_NETWORK_EXTRA_HOSTS", "known.example,a.example", "gains a.example\n"),
+        ("AGENTJAIL_NETWORK_EXTRA_HOSTS", "known.example", ""),
+        ("AGENTJAIL_NETWORK_ALLOWED_HOSTS", "github.com,a.example", "gains a.example\n"),
+        ("AGENTJAIL_NETWORK_BLOCKED_HOSTS", "a.example", ""),
+        ("AGENTJAIL_NETWORK_HOST_PORTS", "5432", "gains 5432"),
+        ("AGENTJAIL_NETWORK_PUBLISH", "auto", "is auto"),
+        ("AGENTJAIL_NETWORK_CAPTURE_GATEWAY", "false", "is false"),
+        ("AGENTJAIL_NETWORK_PROXY", "http://me:hunter2secret@proxy.example:3128", "proxy.example"),
+        ("AGENTJAIL_NETPROXY", "1", "network.netproxy is true"),
+        ("AGENTJAIL_MAX_LANDLOCK_ABI", "1", "ABI 1 of"),
+        ("AGENTJAIL_MAX_LANDLOCK_ABI", "99", ""),
+        ("npm_config_registry", "https://npm.example/", "adds npm.example"),
+        ("npm_config_registry", "https://known.example/", ""),
+        ("CLAUDE_CODE_SSE_PORT", "4567", "adds 127.0.0.1:4567"),
+    ],
+)
+def test_a_variable_that_loosens_is_announced(box, name, value, said):
+    box.policy("network: {extra_hosts: [known.example], publish: none}\ndesktop: {editor: true}")
+    result = box.shield("true", env={name: value})
+    assert result.ok() == "" and said in result.err and "hunter2" not in result.err
+    assert (f"{name} loosens" in result.err) == bool(said)
+    assert (f"{name} loosens" in box.audit(kind="launch")[0]["reason"]) == bool(said)
+
+
+def test_a_loosening_is_announced_wherever_it_holds(box):
+    env = {"AGENTJAIL_NETWORK_OUTBOUND": "open", "AGENTJAIL_MAX_LANDLOCK_ABI": "2"}
+    assert "OUTBOUND loosens" in box.ctl("why", "host", "a.example", env=env).err
+    assert box.run(["permish", "true"], env=env).err.count(" loosens ") == 1
+    box.policy("sandbox: {required: true}")
+    assert box.run(["permish", "--net", "true"], env=env).err.count(" loosens ") == 2
+    overruled = box.shield("true", flags=["--no-netproxy"], env={"AGENTJAIL_NETPROXY": "1"})
+    assert overruled.err == ""
+    stand_in(box, "claude", "true")
+    launch = box.run(["agentjail", "claude"], env={"ANTHROPIC_BASE_URL": "https://llm.example"})
+    assert "ANTHROPIC_BASE_URL loosens the allowlist: it adds llm.example" in launch.err
 
 
 def test_inherited_descriptors_are_closed(box):

@@ -3,9 +3,12 @@
 from pathlib import Path
 
 import pytest
+from support.agents import stand_in
 from support.box import bash
+from support.terminal import Terminal
 
 READ_KEY = bash("echo ran; cat ~/.ssh/id_rsa")
+NOTHING = "landlock,namespaces"
 ANYWAY = {"AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED": "1"}
 
 
@@ -45,12 +48,56 @@ def test_accepting_no_sandbox_changes_nothing_where_it_works(box):
     box.refused("cat ~/.ssh/id_rsa", env=ANYWAY)
 
 
-def test_with_nothing_to_confine_it_warns_loudly(box, without):
-    result = without("landlock,namespaces", "agentjail-shield", "--", *READ_KEY)
-    assert box.canary in result.ok() and "NOT SANDBOXED" in result.err
+@pytest.mark.parametrize(
+    "launcher",
+    ["agentjail-shield --", "agentjail run --", "agentjail run --detach --", "agentjail claude"],
+)
+def test_with_nothing_to_confine_a_script_is_refused(box, without, launcher):
+    stand_in(box, "claude", "touch ran")
+    result = without(NOTHING, *launcher.split(), "touch", "ran", input="y\n")
+    assert (result.status, result.out) == (1, "") and not box.path("ran").exists()
+    assert result.err.count("\n") == 1
+    for words in ("no Landlock", "--no-sandbox", "AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED=1"):
+        assert words in result.err
+    assert box.audit(kind="launch", verdict="deny")
 
 
-@pytest.mark.parametrize("features", ["landlock,namespaces", "mounts"])
+def test_with_nothing_to_confine_a_shim_is_refused(box, without):
+    stand_in(box, "claude", "touch ran")
+    box.ctl("install", "--shims").ok()
+    shim = next(box.path("~/.agentjail").glob("*/claude"))
+    assert without(NOTHING, shim).status == 1 and not box.path("ran").exists()
+    without(NOTHING, shim, env=ANYWAY).ok()
+    assert box.path("ran").exists()
+
+
+def test_with_nothing_to_confine_each_consent_counts(box, without):
+    def runs(*flags, **options):
+        result = without(NOTHING, "agentjail-shield", *flags, "--", *READ_KEY, **options)
+        return box.canary in result.out and "NOT SANDBOXED" in result.err
+
+    assert runs("--no-sandbox") and runs(env=ANYWAY)
+    assert not runs(env={"AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED": "0"})
+    assert "--no-sandbox" in without(NOTHING, "agentjail-shield", "--profile-print").err
+    assert "only the hook" in without(NOTHING, "agentjailctl", "why", "read", "README.md").err
+    box.policy("sandbox: {enabled: false}")
+    assert runs()
+
+
+@pytest.mark.parametrize("answer", ["y\n", " Yes \n", "\n", "no\n", "yellow\n", "\x04", "\x03"])
+def test_with_nothing_to_confine_a_terminal_is_asked(box, without, answer):
+    command = bash("touch ran; read -r line; echo got $line")
+    wrapper = ["python3", box.root / "lesser_kernel.py", NOTHING]
+    with Terminal(box, [*wrapper, "agentjail", "run", "--", *command]) as terminal:
+        assert "no Landlock" in terminal.expect("[y/N]") and not box.path("ran").exists()
+        terminal.send(answer + "typed ahead\n")
+        agreed = answer.strip().lower() in ("y", "yes")
+        if agreed:
+            assert "NOT SANDBOXED" in terminal.expect("got typed ahead")
+        assert (terminal.process.wait(30) == 0) == agreed == box.path("ran").exists()
+
+
+@pytest.mark.parametrize("features", [NOTHING, "mounts"])
 def test_required_and_permish_fail_closed(box, without, features):
     result = without(features, "permish", "--", *READ_KEY, env=ANYWAY)
     assert result.status in (1, 127) and result.out == ""

@@ -15,6 +15,7 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "base/unix_socket.h"
+#include "client/ctl/control_client.h"
 
 namespace agentjail::ctl {
 namespace {
@@ -95,8 +96,13 @@ Invocation Scene::Command(std::vector<std::string> argv) const {
   // An empty PATH spares the daemon asking npm for its registry.
   std::vector<std::string> environment = {"HOME=" + home_, "PATH=" + JoinPath(home_, "bin"),
                                           std::string(kSecretVariable) + "=" + canary_};
-  if (const char* libraries = std::getenv("LD_LIBRARY_PATH")) {
-    environment.push_back(std::string("LD_LIBRARY_PATH=") + libraries);
+  for (const std::string name : {"LD_LIBRARY_PATH", "AGENTJAIL_MAX_LANDLOCK_ABI"}) {
+    if (const char* value = std::getenv(name.c_str())) environment.push_back(name + "=" + value);
+  }
+  // Where nothing can confine, the trials are to show just that.
+  const v1::Platform& host = LaunchPlatform();
+  if (host.landlock_abi() == 0 && !(host.namespace_error() + host.seatbelt_error()).empty()) {
+    environment.emplace_back("AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED=1");
   }
   std::string program = JoinPath(ProgramDirectory(), argv.front());
   return {std::move(program), std::move(argv), std::move(environment), Path(".")};

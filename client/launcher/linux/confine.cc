@@ -74,6 +74,8 @@ void Confine(const v1::SandboxSpec& spec, Handover& handover) {
   AddNamespaces(spec.confinement(), handover);
   for (const v1::NetlinkBatch& batch : spec.confinement().netlink()) SendNetlinkBatch(batch);
   BuildTree(spec, handover);
+  // With nothing more to hand over, the daemon starts the guards during the last steps.
+  if (!spec.confinement().seccomp_notifies()) handover.Send();
   if (UniqueFd notifications = Restrict(spec)) {
     handover.Add(kSeccompNotifications, std::move(notifications));
   }

@@ -21,9 +21,9 @@ class TemporaryMountPoint : public Companion {
       : parent_(OpenWithoutLinks(root, std::string(ParentOf(path)))), name_(BaseName(path)) {
     Check(mkdirat(parent_.get(), name_.c_str(), 0700), "make", path);
   }
-  ~TemporaryMountPoint() override { unlinkat(parent_.get(), name_.c_str(), AT_REMOVEDIR); }
 
   void Start(const std::shared_ptr<const Spec>&, const Descriptors&) override {}
+  void Finish() override { unlinkat(parent_.get(), name_.c_str(), AT_REMOVEDIR); }
 
  private:
   UniqueFd parent_;
