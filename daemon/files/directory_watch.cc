@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "base/path.h"
 
 namespace agentjail {
@@ -14,7 +13,6 @@ constexpr size_t kSpareWatches = 256;
 }  // namespace
 
 DirectoryWatch::DirectoryWatch(EventLoop& loop) {
-  Check(events_.fd(), "watch files; if there are too many,", FileEvents::kInstancesRemedy);
   watch_ = loop.WhenReadable(Duplicate(events_.fd()), [this](int) { Dispatch(); });
 }
 
@@ -23,8 +21,12 @@ bool DirectoryWatch::Add(const std::string& directory, const std::shared_ptr<Lis
   const std::string& name = shown_as.empty() ? directory : shown_as;
   const std::lock_guard lock(mutex_);
   if (subscriptions_.size() >= next_tidying_) DropUnused();
-  const int watch =
-      events_.Watch(directory, FileEvents::kEntries | (writes ? FileEvents::kWritten : 0U));
+  const unsigned wanted = FileEvents::kEntries | (writes ? FileEvents::kWritten : 0U);
+  int watch = events_.Watch(directory, wanted);
+  if (watch == -1 && errno == ENOSPC) {
+    DropUnused();
+    watch = events_.Watch(directory, wanted);
+  }
   if (watch == -1) return errno != ENOSPC && errno != ENOMEM && errno != EMFILE && errno != ENFILE;
   std::vector<Subscription>& subscribers = subscriptions_[watch];
   std::erase_if(subscribers, [&](const Subscription& other) {
@@ -44,7 +46,7 @@ void DirectoryWatch::DropUnused() {
     if (unused) events_.Unwatch(entry.first);
     return unused;
   });
-  next_tidying_ = subscriptions_.size() + kSpareWatches;
+  next_tidying_ = subscriptions_.size() + std::min(kSpareWatches, FileEvents::Share() / 16);
 }
 
 void DirectoryWatch::Dispatch() {
