@@ -17,6 +17,7 @@ confinement_sources += {'linux': files(
   'linux/restrict.cc',
   'linux/ruleset.cc',
   'linux/supervisor/call.cc',
+  'linux/supervisor/caller_sockets.cc',
   'linux/supervisor/domains.cc',
   'linux/supervisor/family.cc',
   'linux/supervisor/file_calls.cc',
@@ -24,8 +25,10 @@ confinement_sources += {'linux': files(
   'linux/supervisor/locate.cc',
   'linux/supervisor/metadata_calls.cc',
   'linux/supervisor/path_table.cc',
+  'linux/supervisor/restarts.cc',
   'linux/supervisor/signal_calls.cc',
   'linux/supervisor/socket_calls.cc',
   'linux/supervisor/supervisor.cc',
+  'linux/supervisor/tracer.cc',
   'linux/thin_parent.cc',
 )}

@@ -6,6 +6,7 @@
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 
 #include <map>
@@ -14,6 +15,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/linux/held_calls.h"
 #include "base/supervision.h"
 #include "daemon/host/processes.h"
 #include "policy/launch/in_place.h"
@@ -49,20 +51,7 @@ scmp_arg_cmp IntArgumentIs(unsigned index, uint64_t value) {
   return {index, SCMP_CMP_MASKED_EQ, 0xffffffff, value};
 }
 
-// client/launcher/linux/supervisor/ answers these.
-constexpr const char* kSupervisedCalls[] = {
-    "creat",       "mkdir",        "mkdirat",      "mknod",    "mknodat",    "symlink",
-    "symlinkat",   "unlink",       "unlinkat",     "rmdir",    "rename",     "renameat",
-    "renameat2",   "link",         "linkat",       "truncate", "chmod",      "fchmod",
-    "fchmodat",    "chown",        "lchown",       "fchown",   "fchownat",   "utime",
-    "utimes",      "futimesat",    "utimensat",    "setxattr", "lsetxattr",  "fsetxattr",
-    "removexattr", "lremovexattr", "fremovexattr", "socket",   "socketpair", "listen",
-    "connect"};
-constexpr const char* kSignalCalls[] = {"kill", "tkill", "tgkill", "rt_sigqueueinfo",
-                                        "rt_tgsigqueueinfo"};
-
 // Newer than Debian's libseccomp, and the same on every processor.
-constexpr int kFchmodat2Call = 452;
 constexpr int kSetxattrat = 463;
 constexpr int kRemovexattrat = 466;
 constexpr int kFileSetattr = 469;
@@ -117,7 +106,6 @@ void SuperviseFiles(Filter& filter, bool reads) {
       filter.Hold(call, {HasBit(flags, bit)});
     }
   }
-  filter.Hold(kFchmodat2Call);
   // Callers fall back on the older forms. openat2 keeps its flags out of a filter's sight.
   for (const int call : {SCMP_SYS(openat2), kSetxattrat, kRemovexattrat, kFileSetattr}) {
     filter.Fail(ENOSYS, call);
@@ -130,18 +118,27 @@ void SuperviseFiles(Filter& filter, bool reads) {
 }
 
 void SuperviseSignals(Filter& filter) {
-  for (const char* name : kSignalCalls) filter.Hold(seccomp_syscall_resolve_name(name));
+  for (const int call : kHeldSignalCalls) filter.Hold(call);
   filter.Hold(SCMP_SYS(fcntl), {IntArgumentIs(1, F_SETOWN)});
   // These name their target in a way that can change after it was checked.
-  filter.Fail(ENOSYS, SCMP_SYS(pidfd_send_signal));
   filter.Fail(EPERM, SCMP_SYS(fcntl), {IntArgumentIs(1, F_SETOWN_EX)});
   for (const uint64_t request : {FIOSETOWN, SIOCSPGRP}) {
     filter.Fail(EPERM, SCMP_SYS(ioctl), {IntArgumentIs(1, request)});
   }
 }
 
+// The supervisor traces a process whose handlers would interrupt held calls, and yields to
+// debuggers.
+void SuperviseHandlers(Filter& filter) {
+  filter.Hold(SCMP_SYS(rt_sigaction), {{1, SCMP_CMP_NE, 0}});
+  for (const uint64_t request : {PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE}) {
+    filter.Hold(SCMP_SYS(ptrace), {IntArgumentIs(0, request)});
+  }
+}
+
 void Supervise(Filter& filter, const FilterKind& kind) {
-  for (const char* name : kSupervisedCalls) filter.Hold(seccomp_syscall_resolve_name(name));
+  for (const int call : kHeldCalls) filter.Hold(call);
+  if (kRestartsHeldCalls) SuperviseHandlers(filter);
   SuperviseFiles(filter, kind.supervise_reads);
   if (kind.supervise_signals) SuperviseSignals(filter);
   filter.Hold(SCMP_SYS(prlimit64), {{0, SCMP_CMP_NE, 0}, {2, SCMP_CMP_NE, 0}});

@@ -4,10 +4,20 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace agentjail::supervisor {
+
+// The kernel's own errors for an interrupted call, which it turns into a restart or EINTR.
+inline constexpr int kRestartIfAsked = 512;      // ERESTARTSYS: the handler's SA_RESTART decides.
+inline constexpr int kRestartAlways = 513;       // ERESTARTNOINTR
+inline constexpr int kRestartIfUnhandled = 514;  // ERESTARTNOHAND
+
+bool KernelIsBefore(int major, int minor);
 
 // Fails the call that is being served with `error`.
 [[noreturn]] void Refuse(int error);
@@ -23,6 +33,11 @@ std::string OwnLink(int fd);
 class Call {
  public:
   Call(int listener, const seccomp_notif& notice) : listener_(listener), notice_(notice) {}
+
+  // One that can be read, but not answered.
+  static Call OfStoppedThread(pid_t thread, const seccomp_data& data) {
+    return {-1, {.pid = static_cast<uint32_t>(thread), .data = data}};
+  }
 
   int number() const { return notice_.data.nr; }
   pid_t thread() const { return static_cast<pid_t>(notice_.pid); }
@@ -42,25 +57,38 @@ class Call {
   // Gives the caller a descriptor, in the place of its `replaced` if that is not -1.
   int Install(int fd, bool close_on_exec, int replaced = -1) const;
 
-  void Return(long value) const { Answer(value, 0, 0); }
+  // For a call that had an effect, and so must not be carried out again.
+  void Return(long value, int error = 0) const;
   void Fail(int error) const { Answer(0, error, 0); }
-  void ReturnDescriptor(int fd, bool close_on_exec) const;
+  int ReturnDescriptor(int fd, bool close_on_exec) const;
 
   // The kernel reads the arguments again, so this is safe only where Landlock judges them, or
   // where they are all plain numbers.
   void LeaveToKernel() const { Answer(0, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE); }
 
-  // Answers from a process of its own, since `answer` may block. It ends if the caller does.
-  void AnswerLater(const std::function<void()>& answer) const;
+  // Runs `wait`, a system call that may block, in a process of its own, and passes its result to
+  // `answer`. If `interruptible`, a signal for the caller ends the wait as it would the kernel's.
+  void AnswerLater(const std::function<int()>& wait, const std::function<void(int)>& answer,
+                   bool interruptible = true) const;
 
   bool IsWaiting() const;
 
+  // Before Linux 5.19 a signal takes the caller away even while its call is carried out. It then
+  // calls again, and must get the first result.
+  bool MissedItsResult() const { return missed_.has_value(); }
+  bool AnswerIfRestartOf(const Call& earlier) const;
+
  private:
-  void Answer(long value, int error, unsigned flags) const;
+  bool Answer(long value, int error, unsigned flags) const;
   size_t ReadSome(uint64_t address, char* bytes, size_t size) const;
+  void MakeWaitKillable() const;
+  bool IsSignalled() const;
+  bool IsTracedBy(pid_t tracer) const;
 
   int listener_;
   seccomp_notif notice_;
+  mutable std::vector<std::pair<uint64_t, std::string>> memory_read_;  // By address.
+  mutable std::optional<std::pair<long, int>> missed_;                 // The value and the error.
 };
 
 // The number after "`name`:" in a file such as /proc/PID/status; -1 if there is none.

@@ -59,14 +59,14 @@ Rights Domains::Of(const Call& call) {
   std::vector<const Domain*> holding;
   const uint64_t depth = ever_narrowed_ ? outermost_mark_ - MarkOf(call.thread()) : 0;
   if (depth > 0) narrowed_.remove_if(HasEnded);
-  for (pid_t process = call.thread(); holding.size() < depth;) {
-    process = ParentProcess(process);
-    if (process == 0 || process == outermost_.root) Refuse(EACCES);
+  for (const pid_t process : depth > 0 ? Ancestors(call.thread()) : std::vector<pid_t>()) {
+    if (holding.size() == depth) break;
     const auto found = std::ranges::find(narrowed_, process, &Domain::root);
     if (found != narrowed_.end()) holding.push_back(&*found);
     // A root of the caller's own making must not stand in for the one that holds it.
     if (holding.size() == depth && MarkOf(process) != outermost_mark_) Refuse(EACCES);
   }
+  if (holding.size() < depth) Refuse(EACCES);
   holding.push_back(&outermost_);
   return Rights(std::move(holding));
 }

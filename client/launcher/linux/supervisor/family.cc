@@ -11,17 +11,35 @@
 #include "client/launcher/linux/supervisor/call.h"
 
 namespace agentjail::supervisor {
+namespace {
 
+// -1 if the process is gone.
 pid_t ParentProcess(pid_t process) {
-  const long parent = ProcField("/proc/" + std::to_string(process) + "/status", "PPid");
-  return static_cast<pid_t>(std::max(parent, 0L));
+  return static_cast<pid_t>(ProcField("/proc/" + std::to_string(process) + "/status", "PPid"));
+}
+
+}  // namespace
+
+std::vector<pid_t> Ancestors(pid_t process) {
+  std::vector<pid_t> line;
+  for (;;) {
+    const pid_t last = line.empty() ? process : line.back();
+    const pid_t parent = ParentProcess(last);
+    if (parent > 0) {
+      line.push_back(parent);
+      if (parent == getpid()) return line;
+    } else if (parent == 0 || line.empty()) {
+      return line;
+    } else {
+      // It has just ended, and its child has another parent now, unless /proc merely hides it.
+      line.pop_back();
+      if (ParentProcess(line.empty() ? process : line.back()) == last) return line;
+    }
+  }
 }
 
 bool IsDescendant(pid_t process, pid_t ancestor) {
-  do {
-    process = ParentProcess(process);
-  } while (process != 0 && process != ancestor);
-  return process == ancestor;
+  return std::ranges::count(Ancestors(process), ancestor) > 0;
 }
 
 std::vector<pid_t> Descendants(pid_t ancestor) {

@@ -7,8 +7,8 @@
 // The process tree, as /proc shows it. Beneath a subreaper, nothing can leave it.
 namespace agentjail::supervisor {
 
-// 0 if the process is gone.
-pid_t ParentProcess(pid_t process);
+// The parent first, and no further up than this process.
+std::vector<pid_t> Ancestors(pid_t process);
 
 // A thread counts as its process, and no process is its own descendant.
 bool IsDescendant(pid_t process, pid_t ancestor);

@@ -23,17 +23,10 @@ namespace {
 constexpr int kKnownOpenFlags = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_NONBLOCK |
                                 O_SYNC | O_DIRECT | O_DIRECTORY | O_NOFOLLOW | O_NOATIME;
 
-// 0 if nothing is there.
-mode_t TypeAt(const Place& place) {
-  struct stat status {};
-  fstatat(place.directory.get(), place.name.c_str(), &status, AT_SYMLINK_NOFOLLOW);
-  return status.st_mode & S_IFMT;
-}
-
 // These files answer to whoever opens them, and the supervisor may do more than its caller.
 bool IsKernelFile(const Place& place) {
   struct statfs system {};
-  Require(fstatfs(place.directory.get(), &system));
+  Require(fstatfs(place.nameless ? place.nameless.get() : place.directory.get(), &system));
   return system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
          system.f_type == DEVPTS_SUPER_MAGIC;
 }
@@ -64,15 +57,19 @@ class FileCall {
     // An old Landlock takes this for a read, and the kernel empties the file all the same.
     if ((flags & (O_TRUNC | O_PATH)) == O_TRUNC && access != O_WRONLY && access != O_RDWR &&
         LandlockAbi() < kLandlockTruncateAbi) {
-      if (!place || !MayWrite(*place)) Refuse(EACCES);
+      if (!place || !place->path.starts_with('/') || !MayWrite(*place)) Refuse(EACCES);
       return OpenFor(*place, flags, mode);
     }
     if (!place) return call_.LeaveToKernel();
-    if (IsOwnTerminal(call_, rights_, place->path)) return Hand(*place, flags, 0);
+    if (place->nameless) return OpenFor(*place, flags, mode);
+    if (IsOwnTerminal(call_, rights_, place->path)) return Hand(OpenAt(*place, flags, 0), flags);
 
     const bool writes = access != O_RDONLY || (flags & (O_CREAT | O_TRUNC)) != 0;
     if (!(writes ? ServesWrite(*place) : ServesRead(*place))) return call_.LeaveToKernel();
-    if ((flags & O_TMPFILE) == O_TMPFILE) Refuse(EOPNOTSUPP);  // It could not be linked later.
+    if ((flags & O_TMPFILE) == O_TMPFILE) {
+      if (rights_.LandlockWrites(place->path)) return call_.LeaveToKernel();
+      Refuse(EOPNOTSUPP);  // It could not be linked later.
+    }
     OpenFor(*place, flags, mode);
   }
 
@@ -112,6 +109,7 @@ class FileCall {
       return call_.LeaveToKernel();
     }
     const bool swaps = (flags & RENAME_EXCHANGE) != 0;
+    if (TypeAt(*from) == 0 && errno == ENOENT) Refuse(ENOENT);
     if (GuardsBeneath(*from, /*present=*/!swaps)) Refuse(EBUSY);
     // What arrives may hold a protected name. `mv` then copies, and each file is judged.
     if (GuardsBeneath(*to, /*present=*/false)) Refuse(EXDEV);
@@ -123,10 +121,18 @@ class FileCall {
   }
 
   void HardLink(int from_start, int from_text, int to_start, int to_text, int flags) {
+    if ((flags & ~AT_SYMLINK_FOLLOW) != 0 && call_.ReadText(from_text).empty()) {
+      return call_.LeaveToKernel();  // AT_EMPTY_PATH
+    }
     const auto from = Find(from_start, from_text, (flags & AT_SYMLINK_FOLLOW) != 0);
     const auto to = FindEntry(to_start, to_text);
-    if (!from || !to || !MayChange(*to) || !ServesBetween(*from, *to)) return call_.LeaveToKernel();
-    if (TypeAt(*from) == 0) Refuse(ENOENT);
+    if (!from || from->nameless || !to || !MayChange(*to) || !ServesBetween(*from, *to)) {
+      return call_.LeaveToKernel();
+    }
+    const mode_t type = TypeAt(*from);
+    if (type == 0) Refuse(errno);
+    if (type == S_IFLNK && from->followed) throw PlaceChanged();
+    if (TypeAt(*to) != 0) Refuse(EEXIST);
     if (!MayWrite(*from) || GuardsBeneath(*to, /*present=*/false)) Refuse(EXDEV);
     Require(linkat(from->directory.get(), from->name.c_str(), to->directory.get(), to->name.c_str(),
                    0));
@@ -135,14 +141,17 @@ class FileCall {
   }
 
  private:
-  // Nothing if the path leads nowhere; the kernel then says why.
+  // Fails the call if the path leads nowhere: by the time that the kernel looked it might, and
+  // Landlock would refuse it. Nothing if only the kernel can tell.
   std::optional<Place> Find(int start, int text, bool follow, bool entry = false) const try {
     const std::string written = call_.ReadText(text);
     const std::string_view trimmed(written.data(), written.find_last_not_of('/') + 1);
     const std::string_view last = trimmed.substr(trimmed.rfind('/') + 1);
     if (entry && (last.empty() || last == "." || last == "..")) return std::nullopt;
     return Locate(call_, start, written, follow || (!entry && written.ends_with('/')));
-  } catch (const std::system_error&) {
+  } catch (const std::system_error& error) {
+    const int code = error.code().value();
+    if (code == ENOENT || code == ENOTDIR || code == ELOOP) throw;
     return std::nullopt;
   }
 
@@ -165,28 +174,31 @@ class FileCall {
   }
 
   // A rule of Landlock's needs its path to exist at launch, and dies when that is replaced.
-  bool ServesWrite(const Place& place) const {
-    return !rights_.LandlockWrites(ParentOf(place.path)) && MayWrite(place);
+  bool KernelMayWrite(const Place& place) const {
+    return !place.through_link && rights_.LandlockWrites(ParentOf(place.path));
   }
+
+  bool ServesWrite(const Place& place) const { return !KernelMayWrite(place) && MayWrite(place); }
 
   bool ServesRead(const Place& place) const {
     const std::string& path = place.path;
     if (rights_.LandlockReads(ParentOf(path)) && rights_.LandlockReads(path)) return false;
-    if (TypeAt(place) != S_IFDIR) return MayWrite(place);
+    const mode_t type = TypeAt(place);
+    if (type == 0 && errno == ENOENT) Refuse(ENOENT);
+    if (type != S_IFDIR) return MayWrite(place);
     return !IsKernelFile(place) && rights_.All([&](const PathTable& table) {
       return table.Governing(path).second.read || table.LeadsToGrant(path);
     });
   }
 
   bool ServesBetween(const Place& from, const Place& to) const {
-    return LandlockAbi() < kLandlockRenameAbi || !rights_.LandlockWrites(ParentOf(from.path)) ||
-           !rights_.LandlockWrites(ParentOf(to.path));
+    return LandlockAbi() < kLandlockRenameAbi || !KernelMayWrite(from) || !KernelMayWrite(to);
   }
 
   template <typename Change>
   void ChangeEntry(int start, int text, const Change& change) {
     const auto place = FindEntry(start, text);
-    if (!place || rights_.LandlockWrites(ParentOf(place->path)) || !MayChange(*place)) {
+    if (!place || KernelMayWrite(*place) || !MayChange(*place)) {
       return call_.LeaveToKernel();
     }
     Require(change(*place));
@@ -195,24 +207,76 @@ class FileCall {
   }
 
   void OpenFor(const Place& place, int flags, mode_t mode) {
+    if (place.nameless) return Reopen(place, flags);
     const mode_t type = TypeAt(place);
-    if (type == S_IFCHR || type == S_IFBLK) {
-      if ((flags & (O_TRUNC | O_ACCMODE)) == O_TRUNC || (flags & O_ACCMODE) == O_ACCMODE) {
-        Refuse(EACCES);
-      }
-      return call_.LeaveToKernel();
+    if (type == S_IFCHR || type == S_IFBLK) return LeaveUnlessItEmpties(flags);
+    if ((flags & O_CREAT) != 0) umask(call_.Umask());
+    if (type == 0 && (flags & O_CREAT) != 0) return Create(place, flags, mode);
+    if ((flags & (O_NONBLOCK | O_DIRECTORY)) != 0) return Hand(OpenAt(place, flags, mode), flags);
+    if (type == S_IFIFO) return OpenLater(place, flags, mode);
+
+    // The supervisor must not wait, even for a lease or for a FIFO that has just taken the name.
+    UniqueFd file = OpenAt(place, flags | O_NONBLOCK, mode);
+    struct stat status {};
+    if (file ? fstat(file.get(), &status) == 0 && S_ISFIFO(status.st_mode)
+             : errno == EWOULDBLOCK || errno == ENXIO) {
+      return OpenLater(place, flags, mode);
     }
-    if (type == S_IFIFO && (flags & O_NONBLOCK) == 0) {
-      return call_.AnswerLater([&] { Hand(place, flags & ~O_CREAT, 0); });
-    }
-    if (type == 0 && (flags & O_CREAT) != 0) umask(call_.Umask());
-    Hand(place, flags, mode);
-    if (type == 0) shared_.Note(place.path);
+    if (file) fcntl(file.get(), F_SETFL, flags & kKnownOpenFlags);
+    Hand(file, flags);
   }
 
-  void Hand(const Place& place, int flags, mode_t mode) const {
-    const UniqueFd file =
-        OpenExactly(place.directory.get(), place.name, (flags & kKnownOpenFlags) | O_NOCTTY, mode);
+  void Create(const Place& place, int flags, mode_t mode) {
+    const UniqueFd file = OpenAt(place, flags | O_EXCL, mode);
+    if (!file && errno == EEXIST && (flags & O_EXCL) == 0) throw PlaceChanged();
+    try {
+      Hand(file, flags);
+    } catch (const std::system_error&) {
+      // The caller has no descriptor to spare, or was interrupted and will ask again.
+      if (file) unlinkat(place.directory.get(), place.name.c_str(), 0);
+      throw;
+    }
+    shared_.Note(place.path);
+  }
+
+  void OpenLater(const Place& place, int flags, mode_t mode) const {
+    call_.AnswerLater(
+        [&] {
+          return OpenExactly(place.directory.get(), place.name, Known(flags), mode).release();
+        },
+        [&](int file) { Hand(UniqueFd(file), flags); });
+  }
+
+  // Landlock judges a removed file by the directory that it was in.
+  void Reopen(const Place& place, int flags) const {
+    struct stat status {};
+    Require(fstat(place.nameless.get(), &status));
+    const bool may_be_anothers = Contains(kSharedMemory, place.path);
+    if (S_ISREG(status.st_mode) && place.path.starts_with('/') && !may_be_anothers &&
+        MayWrite(place)) {
+      const std::string link = OwnLink(place.nameless.get());
+      return Hand(UniqueFd(open(link.c_str(), Known(flags) | O_CLOEXEC, 0)), flags);
+    }
+    LeaveUnlessItEmpties(flags);
+  }
+
+  void LeaveUnlessItEmpties(int flags) const {
+    if ((flags & (O_TRUNC | O_ACCMODE)) == O_TRUNC || (flags & O_ACCMODE) == O_ACCMODE) {
+      Refuse(EACCES);
+    }
+    call_.LeaveToKernel();
+  }
+
+  static int Known(int flags) { return (flags & kKnownOpenFlags) | O_NOCTTY; }
+
+  // Empty, with errno set, on failure.
+  static UniqueFd OpenAt(const Place& place, int flags, mode_t mode) {
+    UniqueFd file = OpenExactly(place.directory.get(), place.name, Known(flags), mode);
+    if (!file && errno == ELOOP && place.followed) throw PlaceChanged();
+    return file;
+  }
+
+  void Hand(const UniqueFd& file, int flags) const {
     call_.ReturnDescriptor(static_cast<int>(Require(file.get())), (flags & O_CLOEXEC) != 0);
   }
 

@@ -7,6 +7,7 @@
 #include <linux/unix_diag.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/sysmacros.h>
 
 #include <cstring>
 
@@ -89,11 +90,25 @@ std::vector<uint32_t> TcpListeners(const in6_addr& address, uint16_t port) {
   return found;
 }
 
-std::vector<uint32_t> UnixListenersAtFile(uint64_t inode) {
+int TcpState(int domain, uint32_t inode) {
+  int state = TCP_CLOSE;
+  const inet_diag_req_v2 query{.sdiag_family = static_cast<uint8_t>(domain),
+                               .sdiag_protocol = IPPROTO_TCP,
+                               .idiag_states = ~(1U << TCP_TIME_WAIT)};
+  DumpSockets(query, [&](nlmsghdr& message) {
+    const auto& entry = *static_cast<inet_diag_msg*>(NLMSG_DATA(&message));
+    if (entry.idiag_inode == inode) state = entry.idiag_state;
+  });
+  return state;
+}
+
+std::vector<uint32_t> UnixListenersAtFile(uint64_t inode, std::optional<dev_t> device) {
   return UnixListenersWith(UDIAG_SHOW_VFS, UNIX_DIAG_VFS, [&](std::string_view value) {
     unix_diag_vfs file{};
     value.copy(reinterpret_cast<char*>(&file), sizeof file);
-    return file.udiag_vfs_ino == static_cast<uint32_t>(inode);
+    if (!device) return file.udiag_vfs_ino == static_cast<uint32_t>(inode);
+    return file.udiag_vfs_ino == inode &&
+           *device == makedev(file.udiag_vfs_dev >> 20, file.udiag_vfs_dev & 0xfffff);
   });
 }
 

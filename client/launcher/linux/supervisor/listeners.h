@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -23,8 +24,12 @@ in6_addr MappedAddress(uint32_t network_order);
 // `address` is IPv6, or IPv4 in its mapped form.
 std::vector<uint32_t> TcpListeners(const in6_addr& address, uint16_t port);
 
-// The kernel reports only the low half of a socket file's inode, and no device that stat(2) would.
-std::vector<uint32_t> UnixListenersAtFile(uint64_t inode);
+// The TCP_* state of a socket; TCP_CLOSE if it has no connection.
+int TcpState(int domain, uint32_t inode);
+
+// The kernel reports only the low half of a socket file's inode, and on some file systems not the
+// device that stat(2) would. Without a `device`, listeners at other files may be among these.
+std::vector<uint32_t> UnixListenersAtFile(uint64_t inode, std::optional<dev_t> device = {});
 
 // `name` starts with a null byte.
 std::vector<uint32_t> UnixListenersAtName(std::string_view name);

@@ -1,68 +1,186 @@
 #include "client/launcher/linux/supervisor/locate.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <climits>
+#include <memory>
 
 #include "base/path.h"
+#include "base/text.h"
 
 namespace agentjail::supervisor {
 namespace {
 
 constexpr int kMaxLinksFollowed = 40;  // The kernel's own limit.
+constexpr std::string_view kRemovedMark = " (deleted)";
 
-// Empty if `path` is no link. In /proc, "self" must mean the caller.
-std::string TargetFor(const Call& call, const std::string& path) {
-  if (path == "/proc/self") return std::to_string(call.Process());
-  if (path == "/proc/thread-self") return std::to_string(call.thread());
+struct stat StatusOf(const UniqueFd& file) {
+  struct stat status {};
+  Require(fstat(file.get(), &status));
+  return status;
+}
+
+bool IsSameFile(const struct stat& one, const struct stat& other) {
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+UniqueFd RequireOpen(UniqueFd file) {
+  Require(file.get());
+  return file;
+}
+
+// Empty, with errno set, if `name` is no link.
+std::string TargetOf(int directory, const std::string& name) {
   char target[PATH_MAX];
-  const ssize_t size = readlink(path.c_str(), target, sizeof target);
+  const ssize_t size = readlinkat(directory, name.c_str(), target, sizeof target);
   return size > 0 ? std::string(target, size) : "";
 }
 
-std::string WalkLinks(const Call& call, std::string rest, bool follow) {
-  std::string path = "/";
-  for (int links = 0; !rest.empty();) {
-    const size_t slash = rest.find('/');
-    const std::string name = rest.substr(0, slash);
-    rest.erase(0, slash == rest.npos ? slash : slash + 1);
-    if (name.empty() || name == ".") continue;
-    if (name == "..") {
-      Require(access((path + "/.").c_str(), F_OK));
-      path.resize(ParentOf(path).size());
-      continue;
-    }
-    std::string next = JoinPath(path, name);
-    const bool last = rest.find_first_not_of('/') == rest.npos;
-    const std::string target = last && !follow ? "" : TargetFor(call, next);
-    if (target.empty()) {
-      path = std::move(next);
-      continue;
-    }
-    if (++links > kMaxLinksFollowed) Refuse(ELOOP);
-    // The link of a descriptor whose file was removed holds no path.
-    if (Contains("/proc", next) && target.ends_with(" (deleted)")) Refuse(ENOENT);
-    if (target.starts_with('/')) path = "/";
-    rest.insert(0, target + "/");
+std::string NameIn(const UniqueFd& parent, const struct stat& wanted) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(OwnLink(parent.get()).c_str()),
+                                                    closedir);
+  while (const dirent* entry = entries ? readdir(entries.get()) : nullptr) {
+    struct stat status {};
+    fstatat(parent.get(), entry->d_name, &status, AT_SYMLINK_NOFOLLOW);
+    if (IsSameFile(status, wanted)) return entry->d_name;
   }
-  return path;
+  Refuse(ENAMETOOLONG);
 }
 
-Place OpenPlace(std::string path) {
-  UniqueFd directory = OpenExactly(AT_FDCWD, std::string(ParentOf(path)), O_PATH | O_DIRECTORY);
-  if (!directory && errno != ELOOP) Refuse(errno);
-  std::string name(path == "/" ? "." : BaseName(path));
-  return {std::move(path), std::move(directory), std::move(name)};
+// The kernel's name for a descriptor need not lead to it, as in a mount that was detached, so it
+// is checked.
+std::string CanonicalPath(const UniqueFd& file) {
+  UniqueFd above;
+  std::string below;  // The kernel names nothing deeper than PATH_MAX.
+  for (const UniqueFd* at = &file;; at = &above) {
+    std::string path = TargetOf(AT_FDCWD, OwnLink(at->get()));
+    const struct stat status = StatusOf(*at);
+    if (path.empty()) {
+      if (!S_ISDIR(status.st_mode)) Refuse(ENAMETOOLONG);
+      above = RequireOpen(OpenExactly(at->get(), "..", O_PATH));
+      below.insert(0, "/" + NameIn(above, status));
+      continue;
+    }
+    if (status.st_nlink == 0 && path.ends_with(kRemovedMark)) return path + below;
+    const UniqueFd named = OpenExactly(AT_FDCWD, path, O_PATH | O_NOFOLLOW);
+    if (named && IsSameFile(StatusOf(named), status)) return path + below;
+    if (!named && errno == EACCES) Refuse(EACCES);
+    throw PlaceChanged();
+  }
 }
 
-bool EndsInLink(const Place& place) {
-  struct stat status {};
-  return fstatat(place.directory.get(), place.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-         S_ISLNK(status.st_mode);
-}
+// Goes from descriptor to descriptor as the kernel does, so a directory that moves meanwhile is
+// still the one that was meant.
+class Lookup {
+ public:
+  Lookup(const Call& call, int start) : call_(call), start_(start) {}
+
+  Place Find(std::string text, bool follow) {
+    for (;;) {
+      const size_t end = text.find_last_not_of('/') + 1;
+      const size_t begin = end == 0 ? 0 : text.rfind('/', end - 1) + 1;
+      const std::string name = text.substr(begin, end - begin);
+      const std::string slash = end < text.size() ? "/" : "";
+      if (name.empty() || name == "." || name == "..") {
+        Enter(text);
+        return Finish(CanonicalPath(at_), ".", follow);
+      }
+      Enter(text.substr(0, begin));
+      const std::string target = follow ? TargetOf(at_.get(), name) : "";
+      if (target.empty()) return Finish(JoinPath(CanonicalPath(at_), name), name + slash, follow);
+      text = Follow(name, target);
+      if (text.empty()) return OfOwnLink(name + slash);
+      text += slash;
+    }
+  }
+
+ private:
+  Place Finish(std::string path, std::string name, bool followed) {
+    return {std::move(path), std::move(at_), std::move(name), followed, links_ > 0};
+  }
+
+  void EnterCallers(const std::string& link) {
+    at_.reset(open(link.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (!at_) Refuse(errno == ENOENT ? EBADF : errno);
+  }
+
+  void Enter(std::string way) {
+    if (way.starts_with('/')) {
+      EnterCallers(call_.Proc("root"));
+      way.erase(0, way.find_first_not_of('/'));
+    } else if (!at_) {
+      EnterCallers(start_ == AT_FDCWD ? call_.Proc("cwd") : call_.DescriptorLink(start_));
+    }
+    if (way.empty() || EnterWithoutLinks(way)) return;
+    for (const std::string_view part : Split(way, '/')) {
+      const std::string name(part);
+      if (name.empty() || EnterWithoutLinks(name)) continue;
+      const std::string target = TargetOf(at_.get(), name);
+      if (target.empty()) throw PlaceChanged();
+      if (const std::string next = Follow(name, target); !next.empty()) {
+        Enter(next);
+      } else {
+        at_ = RequireOpen(
+            UniqueFd(openat(at_.get(), name.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)));
+      }
+    }
+  }
+
+  bool EnterWithoutLinks(const std::string& way) {
+    UniqueFd next = OpenExactly(at_.get(), way, O_PATH | O_DIRECTORY);
+    if (!next && errno == ELOOP) return false;
+    at_ = RequireOpen(std::move(next));
+    return true;
+  }
+
+  // Where the link `name` leads for the caller. Empty for one of the caller's own in /proc, which
+  // leads to an open file whatever its text says.
+  std::string Follow(const std::string& name, const std::string& target) {
+    if (++links_ > kMaxLinksFollowed) Refuse(ELOOP);
+    const std::string directory = TargetOf(AT_FDCWD, OwnLink(at_.get()));
+    if (!Contains("/proc", directory)) {
+      // The kernel refuses to follow another user's link in a place such as /tmp.
+      if (faccessat(at_.get(), name.c_str(), F_OK, 0) == -1 && errno == EACCES) Refuse(EACCES);
+      return target;
+    }
+    const std::string process = std::to_string(call_.Process());
+    const std::string thread = std::to_string(call_.thread());
+    if (directory == "/proc" && name == "self") return process;
+    if (directory == "/proc" && name == "thread-self") return process + "/task/" + thread;
+    if (Contains("/proc/" + process, directory) || Contains("/proc/" + thread, directory))
+      return "";
+    if (target.ends_with(kRemovedMark)) Refuse(EACCES);
+    return target;
+  }
+
+  Place OfOwnLink(const std::string& name) {
+    UniqueFd file = RequireOpen(UniqueFd(openat(at_.get(), name.c_str(), O_PATH | O_CLOEXEC)));
+    std::string path = TargetOf(AT_FDCWD, OwnLink(file.get()));
+    const struct stat status = StatusOf(file);
+    if (S_ISDIR(status.st_mode)) {
+      at_ = std::move(file);
+      return Finish(CanonicalPath(at_), ".", /*followed=*/true);
+    }
+    if (path.ends_with(kRemovedMark) && status.st_nlink == 0) {
+      path.resize(path.size() - kRemovedMark.size());
+    } else if (path.empty() || path.starts_with('/')) {
+      path = CanonicalPath(file);
+      at_ = OpenExactly(AT_FDCWD, std::string(ParentOf(path)), O_PATH | O_DIRECTORY);
+      if (!at_) throw PlaceChanged();
+      return Finish(path, std::string(BaseName(path)), /*followed=*/false);
+    }
+    return {.path = std::move(path), .nameless = std::move(file)};
+  }
+
+  const Call& call_;
+  int start_;
+  UniqueFd at_;
+  int links_ = 0;
+};
 
 }  // namespace
 
@@ -79,30 +197,35 @@ UniqueFd OpenExactly(int directory, const std::string& name, int flags, mode_t m
 }
 
 std::string PathOfLink(const std::string& link) {
-  char target[PATH_MAX];
-  const ssize_t size = readlink(link.c_str(), target, sizeof target);
-  if (size == -1) Refuse(errno == ENOENT ? EBADF : errno);
-  return {target, static_cast<size_t>(size)};
+  std::string target = TargetOf(AT_FDCWD, link);
+  if (target.empty()) Refuse(errno == ENOENT ? EBADF : errno);
+  return target;
 }
 
 Place Locate(const Call& call, int start, const std::string& text, bool follow) {
   if (text.empty()) Refuse(ENOENT);
-  std::string whole = text;
-  if (!text.starts_with('/')) {
-    whole.insert(
-        0, PathOfLink(start == AT_FDCWD ? call.Proc("cwd") : call.DescriptorLink(start)) + "/");
-    if (!whole.starts_with('/')) Refuse(ENOTDIR);
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
+    try {
+      return Lookup(call, start).Find(text, follow);
+    } catch (const PlaceChanged&) {
+      continue;
+    }
   }
-  follow |= text.ends_with("/.");
-  // Most paths pass no link, and then one call checks the whole way.
-  Place place;
-  if (whole.find("/..") == whole.npos) place = OpenPlace(NormalizePath(whole));
-  if (!place.directory || (follow && EndsInLink(place))) {
-    place = OpenPlace(WalkLinks(call, whole, follow));
-  }
-  if (!place.directory) Refuse(ELOOP);
-  if (text.ends_with('/') || text.ends_with("/.")) place.name += '/';
-  return place;
+  Refuse(EACCES);
+}
+
+mode_t TypeAt(const Place& place) {
+  struct stat status {};
+  fstatat(place.directory.get(), place.name.c_str(), &status, AT_SYMLINK_NOFOLLOW);
+  return status.st_mode & S_IFMT;
+}
+
+UniqueFd Pin(const Place& place) {
+  if (place.nameless) return RequireOpen(UniqueFd(fcntl(place.nameless.get(), F_DUPFD_CLOEXEC, 0)));
+  UniqueFd file = OpenExactly(place.directory.get(), place.name, O_PATH | O_NOFOLLOW);
+  if (!file && errno != ELOOP) Refuse(errno);
+  if (!file || (place.followed && S_ISLNK(StatusOf(file).st_mode))) throw PlaceChanged();
+  return file;
 }
 
 }  // namespace agentjail::supervisor

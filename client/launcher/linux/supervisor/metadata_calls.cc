@@ -9,13 +9,12 @@
 #include <array>
 #include <cstring>
 
+#include "base/linux/held_calls.h"
 #include "base/path.h"
 #include "client/launcher/linux/supervisor/file_calls.h"
 
 namespace agentjail::supervisor {
 namespace {
-
-constexpr int kFchmodat2 = 452;  // Newer than Debian's headers.
 
 // The file that a call names, held so that it cannot be exchanged for another.
 class MetadataCall {
@@ -33,13 +32,13 @@ class MetadataCall {
 
   // `text` is the index of the path's argument.
   MetadataCall& OnPath(int start, int text, int flags = 0) {
+    if ((flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) != 0) Refuse(EINVAL);
     if (call_.Word(text) == 0 && start != AT_FDCWD) return OnDescriptor(start);
     const std::string written = call_.ReadText(text);
     if (written.empty() && (flags & AT_EMPTY_PATH) != 0) return OnDescriptor(start);
     const bool follow = (flags & AT_SYMLINK_NOFOLLOW) == 0 || written.ends_with('/');
     Place place = Locate(call_, start, written, follow);
-    file_ = OpenExactly(place.directory.get(), place.name, O_PATH | O_NOFOLLOW);
-    Require(file_.get());
+    file_ = Pin(place);
     path_ = std::move(place.path);
     return *this;
   }

@@ -24,15 +24,10 @@ namespace {
 
 constexpr size_t kMaxRemembered = 65536;  // The kernel does not tell when a socket is closed.
 constexpr uint16_t kDnsPort = 53;
+// Nothing can listen there, so the kernel refuses the connection in its own way and time.
+constexpr uint16_t kClosedPort = 0;
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 constexpr size_t kUnixPathOffset = offsetof(sockaddr_un, sun_path);
-
-uint32_t SocketInode(const std::string& link) {
-  struct stat status {};
-  if (stat(link.c_str(), &status) == -1) Refuse(errno == ENOENT ? EBADF : errno);
-  if (!S_ISSOCK(status.st_mode)) Refuse(ENOTSOCK);
-  return static_cast<uint32_t>(status.st_ino);
-}
 
 template <typename Map, typename Value>
 void Remember(Map& map, uint32_t inode, Value value) {
@@ -67,59 +62,42 @@ int ConnectBytes(int socket, const std::string& address) {
   return connect(socket, reinterpret_cast<sockaddr*>(&aligned), address.size());
 }
 
-void SetBlocking(int socket, bool blocking) {
-  const int flags = fcntl(socket, F_GETFL) & ~O_NONBLOCK;
-  fcntl(socket, F_SETFL, flags | (blocking ? 0 : O_NONBLOCK));
+// Returns 0 or errno, and never waits.
+int StartConnecting(int socket, const std::string& address) {
+  const bool blocking = (fcntl(socket, F_GETFL) & O_NONBLOCK) == 0;
+  if (blocking) SetBlocking(socket, false);
+  const int error = ConnectBytes(socket, address) == 0 ? 0 : errno;
+  if (blocking) SetBlocking(socket, true);
+  return error;
 }
 
-int CallersFlags(const Call& call) {
-  const long flags = ProcField(call.Proc("fdinfo/" + std::to_string(call.Int(0))), "flags", 8);
-  if (flags == -1) Refuse(EBADF);
-  return static_cast<int>(flags);
-}
-
-// Puts `socket` in the place of the caller's, unless it is that very one.
-void Replace(const Call& call, int socket) {
-  if (SocketInode(OwnLink(socket)) == SocketInode(call.DescriptorLink(call.Int(0)))) return;
-  const int flags = CallersFlags(call);
-  SetBlocking(socket, (flags & O_NONBLOCK) == 0);
-  call.Install(socket, (flags & O_CLOEXEC) != 0, call.Int(0));
-}
-
-// The caller's own socket keeps its options. Container runtimes refuse this call.
-UniqueFd Borrow(const Call& call, int domain, int type) {
-  const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, call.Process(), 0)));
-  UniqueFd socket(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), call.Int(0), 0)));
-  const auto has = [&](int option, int wanted) {
-    int value = 0;
-    socklen_t size = sizeof value;
-    return getsockopt(socket.get(), SOL_SOCKET, option, &value, &size) == 0 && value == wanted;
-  };
-  return socket && has(SO_DOMAIN, domain) && has(SO_TYPE, type) ? std::move(socket) : UniqueFd();
+bool HasConnection(int socket) {
+  tcp_info details{};
+  socklen_t size = sizeof details;
+  Require(getsockopt(socket, IPPROTO_TCP, TCP_INFO, &details, &size));
+  return details.tcpi_state != TCP_CLOSE;
 }
 
 // Never blocks the supervisor. `greeting` is sent before the caller can write.
 void ConnectAndAnswer(const Call& call, int socket, const std::string& address,
                       const std::string& greeting = "") {
-  const bool blocking = (fcntl(socket, F_GETFL) & O_NONBLOCK) == 0;
-  SetBlocking(socket, false);
-  const int error = ConnectBytes(socket, address) == 0 ? 0 : errno;
-  SetBlocking(socket, blocking);
-  if (error != 0 && error != EINPROGRESS) Refuse(error);
+  const bool blocking = IsBlocking(call);
+  const int error = StartConnecting(socket, address);
+  if (error != 0 && error != EINPROGRESS && (error != EALREADY || !blocking)) Refuse(error);
 
-  pollfd ready{.fd = socket, .events = POLLOUT};
-  const auto finish = [&] {
-    Require(poll(&ready, 1, -1));
+  const auto finish = [&](int = 0) {
     // A second connect reports how the first went, and leaves the socket marked as connected.
-    if (error != 0 && ConnectBytes(socket, address) == -1 && errno != EISCONN) Refuse(errno);
+    if (blocking && error != 0 && ConnectBytes(socket, address) == -1 && errno != EISCONN) {
+      Refuse(errno);
+    }
     if (!greeting.empty()) Require(send(socket, greeting.data(), greeting.size(), MSG_NOSIGNAL));
     Replace(call, socket);
-    call.Return(0);
+    call.Return(0, blocking ? 0 : error);
   };
-  if (poll(&ready, 1, 0) == 1) return finish();
-  if (!greeting.empty() || (CallersFlags(call) & O_NONBLOCK) == 0) return call.AnswerLater(finish);
-  Replace(call, socket);
-  call.Fail(EINPROGRESS);
+  pollfd ready{.fd = socket, .events = POLLOUT};
+  if ((!blocking && greeting.empty()) || poll(&ready, 1, 0) == 1) return finish();
+  // A connection goes on after EINTR, and would then lack its greeting.
+  call.AnswerLater([&] { return poll(&ready, 1, -1); }, finish, /*interruptible=*/greeting.empty());
 }
 
 }  // namespace
@@ -170,9 +148,11 @@ void SocketCalls::Make(const Call& call, const Rights& rights) {
   const int plain = kind.type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
   if (is_ip && kind.protocol != 0 && kind.protocol != plain) Refuse(EPROTONOSUPPORT);
 
-  const UniqueFd made = NewSocket(kind, rights, call.Int(1) & SOCK_NONBLOCK);
-  Remember(made_, SocketInode(OwnLink(made.get())), kind);
-  call.ReturnDescriptor(made.get(), (call.Int(1) & SOCK_CLOEXEC) != 0);
+  callers_.DropClosed();  // The new socket may want the port of one.
+  UniqueFd made = NewSocket(kind, rights, call.Int(1) & SOCK_NONBLOCK);
+  Remember(made_, SocketInode(OwnLink(made.get())), Made{kind});
+  const int number = call.ReturnDescriptor(made.get(), (call.Int(1) & SOCK_CLOEXEC) != 0);
+  if (kind.type != SOCK_DGRAM) callers_.Note(call, number, std::move(made));
 }
 
 // One of a datagram pair could send anywhere. A sequenced pair keeps messages apart just as well.
@@ -192,7 +172,10 @@ void SocketCalls::MakePair(const Call& call) const {
 
 void SocketCalls::NoteListener(const Call& call, const Rights& rights) {
   const uint32_t inode = SocketInode(call.DescriptorLink(call.Int(0)));
-  if (made_.erase(inode) > 0) {
+  callers_.Drop(inode);
+  if (const auto known = servers_.find(inode); known != servers_.end()) {
+    known->second.process = call.Process();  // Clients see whoever listened last as their peer.
+  } else if (made_.erase(inode) > 0) {
     Server server{call.Process()};
     for (const Domain* domain : rights.domains()) server.roots.push_back(domain->root);
     Remember(servers_, inode, std::move(server));
@@ -219,24 +202,50 @@ const SocketCalls::Server* SocketCalls::OwnServer(const std::vector<uint32_t>& l
 void SocketCalls::Connect(const Call& call, const Rights& rights) {
   if (call.Int(2) < 2 || call.Int(2) > int{sizeof(sockaddr_storage)}) Refuse(EINVAL);
   std::string address = call.Read(call.Word(1), call.Int(2));
-  const auto found = made_.find(SocketInode(call.DescriptorLink(call.Int(0))));
+  const uint32_t inode = SocketInode(call.DescriptorLink(call.Int(0)));
+  const auto found = made_.find(inode);
   if (found == made_.end()) Refuse(EISCONN);  // One that was accepted, replaced or inherited.
-  const Kind kind = found->second;
+  const Kind kind = found->second.kind;
   const int family = FromBytes<sockaddr>(address).sa_family;
   if (kind.domain != AF_UNIX && HasHostNetwork(rights) &&
       (family == AF_UNSPEC || family == AF_INET || family == AF_INET6)) {
-    const UniqueFd borrowed = Borrow(call, kind.domain, kind.type);
-    const UniqueFd fresh = borrowed ? UniqueFd() : NewSocket(kind, rights, 0);
-    if (fresh && kind.type == SOCK_DGRAM) Remember(made_, SocketInode(OwnLink(fresh.get())), kind);
-    return ConnectAndAnswer(call, borrowed ? borrowed.get() : fresh.get(), address);
+    const UniqueFd socket = SocketToConnect(call, rights, inode);
+    if (socket) ConnectAndAnswer(call, socket.get(), address);
+    return;
   }
   if (family != kind.domain) Refuse(EAFNOSUPPORT);
-  if (family == AF_UNIX) return ConnectUnix(call, rights, kind, std::move(address));
-  ConnectIp(call, rights, kind, address);
+  if (family == AF_UNIX) return ConnectUnix(call, rights, inode, std::move(address));
+  ConnectIp(call, rights, inode, address);
 }
 
-void SocketCalls::ConnectUnix(const Call& call, const Rights& rights, const Kind& kind,
+UniqueFd SocketCalls::SocketToConnect(const Call& call, const Rights& rights, uint32_t inode) {
+  const Made before = made_.at(inode);
+  const Kind& kind = before.kind;
+  UniqueFd socket = callers_.Take(call, inode);
+  if (!socket && before.used && kind.type == SOCK_STREAM) {
+    // Programs connect again to learn how the first attempt went.
+    const int state = TcpState(kind.domain, inode);
+    if (state == TCP_SYN_SENT) Refuse(EALREADY);
+    made_.at(inode).in_progress = false;
+    if (state != TCP_CLOSE || before.in_progress) {
+      call.Return(0, state == TCP_CLOSE ? ECONNREFUSED : before.in_progress ? 0 : EISCONN);
+      return {};
+    }
+  }
+  if (!socket) {
+    socket = NewSocket(kind, rights, 0);
+    const int on = 1;  // Most programs set it, and the caller's options are lost.
+    setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  }
+  Remember(made_, SocketInode(OwnLink(socket.get())),
+           Made{kind, /*used=*/true, /*in_progress=*/!IsBlocking(call)});
+  return socket;
+}
+
+void SocketCalls::ConnectUnix(const Call& call, const Rights& rights, uint32_t inode,
                               std::string address) {
+  const Kind kind = made_.at(inode).kind;
+  if (made_.at(inode).used && kind.type != SOCK_DGRAM) Refuse(EISCONN);
   if (address.size() <= kUnixPathOffset || address.size() > sizeof(sockaddr_un)) Refuse(EINVAL);
   std::string name = address.substr(kUnixPathOffset);
   const bool is_abstract = name[0] == '\0';
@@ -249,8 +258,9 @@ void SocketCalls::ConnectUnix(const Call& call, const Rights& rights, const Kind
   bool granted = confinement_.any_abstract_socket() && rights.domains().size() == 1;
   if (!is_abstract) {
     const Place place = Locate(call, AT_FDCWD, name, /*follow=*/true);
-    file = OpenExactly(place.directory.get(), place.name, O_PATH);
-    Require(fstat(static_cast<int>(Require(file.get())), &status));
+    if (place.nameless) Refuse(ECONNREFUSED);
+    file = Pin(place);
+    Require(fstat(file.get(), &status));
     granted = rights.Has(place.path, &PathTable::Rule::connect);
     address.resize(kUnixPathOffset);
     address += OwnLink(file.get());
@@ -264,28 +274,34 @@ void SocketCalls::ConnectUnix(const Call& call, const Rights& rights, const Kind
     if (server == nullptr) Refuse(EACCES);
   }
 
-  // The caller gets the socket only once its peer is known: two files can share an inode number.
-  const UniqueFd socket = NewSocket(kind, rights, SOCK_NONBLOCK);
-  const auto finish = [&] {
+  // Two files can share an inode number, and a name can change hands. Unless the listener is
+  // surely this file's, the caller gets a new socket, and only once its peer is known.
+  const bool is_sure =
+      granted || (!is_abstract && !UnixListenersAtFile(status.st_ino, status.st_dev).empty());
+  UniqueFd socket = callers_.Take(call, inode);
+  const bool is_callers = socket && is_sure;
+  if (!is_callers) socket = NewSocket(kind, rights, 0);
+  const auto finish = [&](int = 0) {
     ucred peer{};
     socklen_t size = sizeof peer;
     getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    if (server != nullptr && peer.pid != server->process) Refuse(EACCES);
+    if (server != nullptr && peer.pid != server->process) {
+      shutdown(socket.get(), SHUT_RDWR);
+      Refuse(EACCES);
+    }
     Replace(call, socket.get());
     call.Return(0);
   };
-  if (ConnectBytes(socket.get(), address) == 0) return finish();
-  if (errno != EAGAIN) Refuse(errno);
-  if ((CallersFlags(call) & O_NONBLOCK) != 0) Refuse(EAGAIN);
-  call.AnswerLater([&] {
-    SetBlocking(socket.get(), true);
-    Require(ConnectBytes(socket.get(), address));
-    finish();
-  });
+  const int error = StartConnecting(socket.get(), address);
+  made_.at(inode).used = is_callers && error == 0;
+  if (error == 0) return finish();
+  if (error != EAGAIN || !IsBlocking(call)) Refuse(error);
+  call.AnswerLater([&] { return ConnectBytes(socket.get(), address); }, finish);
 }
 
-void SocketCalls::ConnectIp(const Call& call, const Rights& rights, const Kind& kind,
+void SocketCalls::ConnectIp(const Call& call, const Rights& rights, uint32_t inode,
                             const std::string& address) {
+  const Kind kind = made_.at(inode).kind;
   if (kind.type != SOCK_STREAM) Refuse(ENETUNREACH);
   const in6_addr loopback_v4 = MappedAddress(htonl(INADDR_LOOPBACK));
   const uint16_t port = ntohs(FromBytes<sockaddr_in>(address).sin_port);
@@ -295,31 +311,30 @@ void SocketCalls::ConnectIp(const Call& call, const Rights& rights, const Kind& 
   if (IN6_IS_ADDR_UNSPECIFIED(&target)) target = in6addr_loopback;
   if (IN6_IS_ADDR_V4MAPPED(&target) && target.s6_addr32[3] == 0) target = loopback_v4;
 
-  UniqueFd socket = Borrow(call, kind.domain, kind.type);
-  if (!socket) {
-    socket = NewSocket(kind, rights, 0);
-    const int on = 1;  // Most programs set it, and the caller's options are lost.
-    setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  }
+  const bool has_door = door_.port != 0 && std::ranges::all_of(rights.domains(), &Domain::network);
+  if (!has_door && !IsLoopback(target)) Refuse(ENETUNREACH);
+  const UniqueFd socket = SocketToConnect(call, rights, inode);
+  if (!socket) return;
+  const auto connect_to = [&](uint16_t there) {
+    ConnectAndAnswer(call, socket.get(), SocketAddress(kind.domain, target, there));
+  };
   const bool is_daemons =
       port == kDnsPort || std::ranges::count(supervision_.door_ports(), port) > 0;
   if (IsLoopback(target) && !is_daemons) {
     const auto listeners = TcpListeners(target, port);
-    if (listeners.empty()) Refuse(ECONNREFUSED);
-    if (OwnServer(listeners, rights) != nullptr) {
-      return ConnectAndAnswer(call, socket.get(), SocketAddress(kind.domain, target, port));
-    }
+    if (listeners.empty()) return connect_to(kClosedPort);
+    if (OwnServer(listeners, rights) != nullptr) return connect_to(port);
   }
-  if (door_.port == 0 || !std::ranges::all_of(rights.domains(), &Domain::network)) {
-    Refuse(IsLoopback(target) ? ECONNREFUSED : ENETUNREACH);
-  }
+  if (!has_door) return connect_to(kClosedPort);
   ConnectToDoor(call, socket.get(), kind, target, port);
 }
 
 void SocketCalls::ConnectToDoor(const Call& call, int socket, const Kind& kind,
                                 const in6_addr& address, uint16_t port) const {
   const in6_addr loopback = MappedAddress(htonl(INADDR_LOOPBACK));
-  if (!IsListening(door_)) Refuse(ECONNREFUSED);
+  if (HasConnection(socket) || !IsListening(door_)) {  // The kernel says which.
+    return ConnectAndAnswer(call, socket, SocketAddress(kind.domain, loopback, kClosedPort));
+  }
   DoorKnock knock{.port = port};
   supervision_.door_key().copy(knock.key.data(), knock.key.size());
   std::ranges::copy(address.s6_addr, knock.address.begin());

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "client/launcher/linux/supervisor/caller_sockets.h"
 #include "client/launcher/linux/supervisor/domains.h"
 #include "client/launcher/linux/supervisor/listeners.h"
 
@@ -22,11 +23,19 @@ class SocketCalls {
   // Returns false for any other call.
   bool Serve(const Call& call, const Rights& rights);
 
+  // Returns in how many milliseconds to do so again, or -1.
+  int Tidy() { return callers_.Tidy(); }
+
  private:
   struct Kind {
     int domain;
     int type;
     int protocol;
+  };
+  struct Made {
+    Kind kind;
+    bool used = false;         // A connection was started,
+    bool in_progress = false;  // and connect(2) has yet to say how that went.
   };
   struct Server {
     pid_t process;
@@ -37,11 +46,14 @@ class SocketCalls {
   void MakePair(const Call& call) const;
   void NoteListener(const Call& call, const Rights& rights);
   void Connect(const Call& call, const Rights& rights);
-  void ConnectUnix(const Call& call, const Rights& rights, const Kind& kind, std::string address);
-  void ConnectIp(const Call& call, const Rights& rights, const Kind& kind,
+  void ConnectUnix(const Call& call, const Rights& rights, uint32_t inode, std::string address);
+  void ConnectIp(const Call& call, const Rights& rights, uint32_t inode,
                  const std::string& address);
   void ConnectToDoor(const Call& call, int socket, const Kind& kind, const in6_addr& address,
                      uint16_t port) const;
+
+  // The caller's IP socket, or a new one to take its place. Empty if the call was answered.
+  UniqueFd SocketToConnect(const Call& call, const Rights& rights, uint32_t inode);
   UniqueFd NewSocket(const Kind& kind, const Rights& rights, int flags) const;
   bool HasHostNetwork(const Rights& rights) const;
 
@@ -51,7 +63,8 @@ class SocketCalls {
   const v1::Confinement& confinement_;
   const v1::Supervision& supervision_;
   Door door_;
-  std::map<uint32_t, Kind> made_;  // By inode, like the next.
+  CallerSockets callers_;
+  std::map<uint32_t, Made> made_;  // By inode, like the next.
   std::map<uint32_t, Server> servers_;
 };
 

@@ -13,7 +13,9 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <map>
 #include <optional>
+#include <vector>
 
 #include "base/descriptors.h"
 #include "base/error.h"
@@ -23,6 +25,7 @@
 #include "client/launcher/linux/supervisor/family.h"
 #include "client/launcher/linux/supervisor/file_calls.h"
 #include "client/launcher/linux/supervisor/signal_calls.h"
+#include "client/launcher/linux/supervisor/tracer.h"
 #include "client/launcher/linux/thin_parent.h"
 
 namespace agentjail::supervisor {
@@ -32,6 +35,8 @@ namespace {
 constexpr unsigned long kSetListenerFlags = SECCOMP_IOW(4, uint64_t);
 constexpr unsigned long kWakeInTurn = 1;
 
+constexpr size_t kMaxMissedResults = 1024;  // A caller that was killed never comes back.
+
 class Services {
  public:
   Services(const v1::Confinement& confinement, Door door, UniqueFd listener)
@@ -40,32 +45,55 @@ class Services {
   }
 
   int listener() const { return listener_.get(); }
+  Tracer& tracer() { return tracer_; }
 
   void ServeNext() {
     seccomp_notif notice{};
     if (ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &notice) == -1) return;
     const Call call(listener_.get(), notice);
     try {
-      const Rights rights = domains_.Of(call);
-      if (call.number() == SYS_prctl) return domains_.Narrow(call);
-      if (!ServeFileCall(call, rights, shared_) && !ServeMetadataCall(call, rights, shared_) &&
-          !sockets_.Serve(call, rights) && !ServeSignalCall(call, rights)) {
-        call.Fail(ENOSYS);
+      const auto earlier = missed_.extract(call.thread());
+      if (!earlier || !call.AnswerIfRestartOf(earlier.mapped())) {
+        for (int attempt = 1; !Serve(call); ++attempt) {
+          if (attempt == kMaxAttempts) Refuse(EAGAIN);
+        }
       }
     } catch (const std::system_error& error) {
       call.Fail(error.code().value());
     } catch (const std::exception&) {
       call.Fail(EIO);
     }
+    if (!call.MissedItsResult()) return;
+    if (missed_.size() >= kMaxMissedResults) missed_.erase(missed_.begin());
+    missed_.emplace(call.thread(), call);
   }
 
+  // Returns in how many milliseconds to do so again, or -1.
+  int Tidy() { return sockets_.Tidy(); }
   void CleanUp() { shared_.RemoveAll(); }
 
  private:
+  // Returns false if the call must be looked at anew.
+  bool Serve(const Call& call) try {
+    if (tracer_.Serve(call)) return true;
+    const Rights rights = domains_.Of(call);
+    if (call.number() == SYS_prctl) {
+      domains_.Narrow(call);
+    } else if (!ServeFileCall(call, rights, shared_) && !ServeMetadataCall(call, rights, shared_) &&
+               !sockets_.Serve(call, rights) && !ServeSignalCall(call, rights)) {
+      call.Fail(ENOSYS);
+    }
+    return true;
+  } catch (const PlaceChanged&) {
+    return false;
+  }
+
   UniqueFd listener_;
   Domains domains_;
   SocketCalls sockets_;
   OwnSharedMemory shared_;
+  Tracer tracer_;
+  std::map<pid_t, Call> missed_;  // By thread.
 };
 
 // The process between the launcher's and the command's.
@@ -106,10 +134,11 @@ class Subreaper {
                         {listener, POLLIN}};
     std::optional<int> status;
     while (!status && watched[1].revents == 0) {
-      if (poll(watched, std::size(watched), -1) == -1) continue;
+      const int timeout = services != nullptr ? services->Tidy() : -1;
+      if (poll(watched, std::size(watched), timeout) == -1) continue;
       if ((watched[2].revents & POLLIN) != 0 && services != nullptr) services->ServeNext();
       if ((watched[2].revents & POLLHUP) != 0) watched[2].fd = -1;
-      if (watched[0].revents != 0) status = Reap(watched[0].fd);
+      if (watched[0].revents != 0) status = Reap(watched[0].fd, services);
     }
     EndDescendants();
     if (services != nullptr) services->CleanUp();
@@ -123,15 +152,28 @@ class Subreaper {
   }
 
   // The command's wait status, once it has ended.
-  std::optional<int> Reap(int signals) const {
+  std::optional<int> Reap(int signals, Services* services) const {
     signalfd_siginfo ignored{};
-    while (read(signals, &ignored, sizeof ignored) > 0) {
+    if (read(signals, &ignored, sizeof ignored) == -1) return std::nullopt;
+    // All are collected first, or a thread that stops again and again would keep the rest waiting.
+    std::vector<siginfo_t> changes;
+    for (siginfo_t child{};
+         waitid(P_ALL, 0, &child, WEXITED | WSTOPPED | WNOHANG | __WALL) == 0 && child.si_pid != 0;
+         child = {}) {
+      changes.push_back(child);
     }
-    int status = 0;
-    for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
-      if (child != command_) continue;
-      if (!WIFSTOPPED(status)) return status;
-      Report(status);
+    for (const siginfo_t& child : changes) {
+      int stop = 0;
+      if (child.si_code == CLD_TRAPPED) {
+        if (services != nullptr) stop = services->tracer().Resume(child.si_pid, child.si_status);
+      } else if (child.si_code == CLD_STOPPED) {
+        stop = child.si_status;
+      } else if (child.si_pid == command_) {
+        return child.si_code == CLD_EXITED ? W_EXITCODE(child.si_status, 0) : child.si_status;
+      } else if (services != nullptr) {
+        services->tracer().Forget(child.si_pid);
+      }
+      if (stop != 0 && child.si_pid == command_) Report(W_STOPCODE(stop));
     }
     return std::nullopt;
   }
