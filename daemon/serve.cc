@@ -136,6 +136,7 @@ int RunServer(const std::string& given_home) {
   spdlog::info(status == kRestartStatus ? "restarting" : "stopping");
   watches.clear();
   borrowed.reset();
+  if (status != kRestartStatus) registry.EndAll();
   policies.Watch(nullptr);
   server.Stop();
   loop.Stop();

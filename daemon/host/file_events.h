@@ -60,8 +60,7 @@ class FileEvents {
   // How many watches the whole process should hold at most: on Linux a tenth of the user's limit.
   static size_t Share();
 
-  // What to tell a user who is out of these, or of watches.
-  static const char* const kInstancesRemedy;
+  // What to tell a user who is out of watches.
   static const char* const kWatchesRemedy;
 
  private:

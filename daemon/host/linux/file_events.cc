@@ -5,7 +5,6 @@
 
 namespace agentjail {
 
-const char* const FileEvents::kInstancesRemedy = "raise the sysctl fs.inotify.max_user_instances";
 const char* const FileEvents::kWatchesRemedy =
     "your programs have used up their inotify watches or instances: close some, or raise the "
     "sysctl fs.inotify.max_user_watches or fs.inotify.max_user_instances";

@@ -104,8 +104,7 @@ void CompareListing(int watch, WatchedDirectory& watched, std::vector<PendingEve
 
 }  // namespace
 
-const char* const FileEvents::kInstancesRemedy = "raise the sysctl kern.maxfilesperproc";
-const char* const FileEvents::kWatchesRemedy = kInstancesRemedy;
+const char* const FileEvents::kWatchesRemedy = "raise the sysctl kern.maxfilesperproc";
 
 struct FileEvents::State {
   Use use = Use::kNeeded;
