@@ -8,7 +8,7 @@ import sys
 from harness import Bench, Row
 from support import machine
 
-BENCHES = ("launch", "hook", "network", "tunnel", "sessions", "cloud", "page", "load")
+BENCHES = ("launch", "hook", "network", "tunnel", "sessions", "cloud", "page", "audit", "load")
 PAGE = machine.REPOSITORY / "docs/performance.md"
 HEADER = "| Measure | agentjail | Peer | Ratio | Target |\n|---|---|---|---|---|\n"
 
