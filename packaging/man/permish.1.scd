@@ -21,7 +21,9 @@ nothing runs. Inside a sandbox of *agentjail*(1), permish only narrows it.
 
 # EXIT STATUS
 
-The command's own. Otherwise 2 for bad usage, and 127 if the command is not found.
+The command's own. Otherwise 2 for bad usage, 1 if the command cannot be run or set-up
+fails, and 127 if nothing can confine here or, with *--full*, the command is not
+found.
 
 # EXAMPLES
 

@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from support.agents import stand_in
 from support.box import wait_until
 from support.control import FORCE_PUSH, PROJECT_POLICY, LiveSandbox, ctl_json, setting
 from support.hosts import OTHER_PUBLIC, PUBLIC
@@ -198,6 +199,14 @@ def test_a_server_whose_certificate_is_wrong_gives_no_policy(box, managed, serve
     managed(server.section(trusted=False, more="  optional: true"))
     result = box.shield("true")
     assert result.status == 0 and "not applied" in result.err
+    assert "certificate verify failed" in str(box.audit(rule="policy/fetch-failed"))
+
+
+def test_an_ecdsa_signature(box, managed, server):
+    server.openssl("genpkey -algorithm ec -pkeyopt ec_paramgen_curve:P-256 -out signing.pem")
+    server.openssl("dgst -sha256 -sign signing.pem -out policy.yaml.sig policy.yaml")
+    managed(server.section())
+    assert setting(box, "commands.extra_block")["value"] == ["^make one"]
 
 
 def test_an_rsa_signature_in_base64_through_a_proxy(box, managed, server, hosts):
@@ -213,3 +222,16 @@ def test_an_rsa_signature_in_base64_through_a_proxy(box, managed, server, hosts)
     assert box.shield("true").status == 1
     managed(server.section() + f"network: {{proxy: 'http://me:hunter2@{OTHER_PUBLIC}:3128'}}")
     assert setting(box, "commands.extra_block")["value"] == ["^make one"]
+
+
+@pytest.mark.parametrize("text", ["[features]\nhooks = false", "allow_managed_hooks_only = true"])
+def test_requirements_that_switch_codexs_hooks_off_stop_its_launch(box, needs_root, text):
+    stand_in(box, "codex", "echo ran")
+    file = Path("/etc/codex/requirements.toml")
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(text)
+    try:
+        result = box.run(["agentjail", "codex"])
+    finally:
+        file.unlink()
+    assert (result.status, result.out) == (1, "") and str(file) in result.err

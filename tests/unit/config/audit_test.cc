@@ -318,6 +318,18 @@ TEST_F(AuditTest, ALockFailsRecordAndOnlyDelaysRecordSoon) {
   EXPECT_THAT(log_->Problems(), ElementsAre());
 }
 
+TEST_F(AuditTest, RowsPastTheQueuesLimitAreCounted) {
+  Database other(path_);
+  other.Execute("BEGIN EXCLUSIVE");
+  for (int i = 0; i < 20100; ++i) log_->RecordSoon({.kind = "net"});
+  other.Execute("COMMIT");
+  Reopen();
+  v1::AuditQuery query;
+  query.set_rule("audit/dropped");
+  const int dropped = std::stoi(Subjects(query).at(0));
+  EXPECT_EQ(other.Integer("SELECT count(*) FROM events WHERE kind = 'net'") + dropped, 20100);
+}
+
 TEST_F(AuditTest, WithoutRoomTheRowIsKeptAndItsBodiesAreNot) {
   rlimit before = {};
   getrlimit(RLIMIT_FSIZE, &before);

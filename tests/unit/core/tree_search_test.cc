@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
+#include <random>
 
 #include "base/text.h"
 
@@ -65,6 +67,33 @@ TEST_F(TreeSearchTest, FollowsDirectoriesThatSwapNames) {
   EXPECT_EQ(After("rm a/x/deep/b.key && touch b/x/deep/c.key"), "b/x/deep/a.key b/x/deep/c.key");
   EXPECT_EQ(After("rm -r b/x && mkdir -p b/x/deep"), "");
   EXPECT_EQ(After("touch a/x/deep/d.key b/x/deep/e.key"), "a/x/deep/d.key b/x/deep/e.key");
+}
+
+TEST_F(TreeSearchTest, AgreesWithAWalkAfterRandomChanges) {
+  namespace fs = std::filesystem;
+  std::mt19937 random(1);
+  const auto place = [&] {
+    fs::path path = root_;
+    for (size_t depth = 1 + random() % 3; depth > 0; --depth) path /= std::to_string(random() % 3);
+    return path;
+  };
+  for (int step = 0; step < 600; ++step) {
+    std::error_code impossible;
+    const fs::path path = place();
+    const size_t change = random() % 10;
+    if (change < 3) fs::create_directories(path, impossible);
+    if (change >= 3 && change < 6) std::ofstream(path / (std::to_string(step) + ".key")) << "";
+    if (change >= 6 && change < 9) fs::rename(path, place(), impossible);
+    if (change == 9) fs::remove_all(path, impossible);
+    if (random() % 3 != 0) continue;
+    if (random() % 8 == 0) usleep(25'000);  // So that change times come to be trusted.
+    std::vector<std::string> walked;
+    for (const fs::directory_entry& found : fs::recursive_directory_iterator(root_)) {
+      if (found.path().extension() == ".key") walked.push_back(found.path());
+    }
+    std::sort(walked.begin(), walked.end());
+    ASSERT_EQ(search_.Matches().paths, walked) << step;
+  }
 }
 
 TEST_F(TreeSearchTest, DoesNotWaitOnAFifo) {
