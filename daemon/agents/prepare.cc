@@ -9,7 +9,9 @@
 #include "base/state.h"
 #include "daemon/agents/project_view.h"
 #include "daemon/agents/saver.h"
+#include "daemon/agents/state_files.h"
 #include "daemon/agents/state_view.h"
+#include "daemon/agents/unsaved.h"
 #include "policy/agents/pin.h"
 
 namespace agentjail {
@@ -47,20 +49,6 @@ void PlacePrograms(const Preparation& preparation, const Pin& pin) {
   for (const auto& [name, text] : pin.programs) WriteNewFile(JoinPath(real, name), text, 0700);
 }
 
-void OpenWorktrees(const Preparation& preparation, const Profile& profile) {
-  if (profile.worktrees.empty()) return;
-  Spec& spec = preparation.spec;
-  const ResolvedPath worktrees = ResolvePath(
-      preparation.host,
-      JoinPath(JoinPath(spec.project, profile.project_directories[0]), profile.worktrees));
-  if (worktrees.kind != NodeKind::kDirectory || !worktrees.links.empty() ||
-      Contains(spec.project, spec.home)) {
-    return;
-  }
-  spec.requested_paths.push_back(
-      {.path = worktrees.path, .access = Access::kWrite, .path_class = PathClass::kProject});
-}
-
 void PinHook(const Profile& profile, Pin& pin) {
   Spec& spec = pin.spec;
   const std::string hook = pin.Hook()[0];
@@ -93,10 +81,12 @@ std::unique_ptr<Companion> PrepareAgent(Preparation& preparation) {
   agents::Pin pin{.spec = spec, .host = preparation.host};
   pin.directory =
       JoinPath(pin.confined() ? spec.inside_directory : preparation.scratch_directory, "agent");
-  pin.state_directory =
-      HasMounts(spec.tier)
-          ? ResolvePath(preparation.host, agents::StatePath(*profile, spec)).path
-          : JoinPath(JoinPath(preparation.scratch_directory, "agent-home"), profile->state_name);
+  agents::AgentFiles files{
+      .record = {.profile = profile,
+                 .sandbox = spec.id,
+                 .real = ResolvePath(preparation.host, agents::StatePath(*profile, spec)).path,
+                 .projects = {spec.project, spec.directory}}};
+  pin.state_directory = agents::ShownStatePath(preparation, files.record);
   // After a restart the agent is already running, whatever its settings have become.
   if (!spec.program.empty()) {
     try {
@@ -107,16 +97,17 @@ std::unique_ptr<Companion> PrepareAgent(Preparation& preparation) {
   }
   agents::PlaceFiles(preparation, pin);
   agents::PlacePrograms(preparation, pin);
+  if (agents::MakesFiles(preparation)) {
+    for (std::string& notice : agents::TakeUnsavedNotices(spec.state_directory)) {
+      spec.notices.push_back(std::move(notice));
+    }
+  }
   if (!pin.confined() && pin.settings.empty()) return nullptr;
 
-  auto write_back = std::make_unique<agents::WriteBack>(preparation, *profile);
-  agents::ShowState(preparation, *profile, pin, *write_back);
-  std::vector<agents::MadeDirectory> made;
-  // Without mounts, a protected name is refused whether or not it exists.
-  if (HasMounts(spec.tier)) made = agents::ShowProjectSettings(preparation, *profile, *write_back);
-  if (ConfinedInPlace(spec.tier)) agents::OpenWorktrees(preparation, *profile);
+  agents::ShowState(preparation, pin, files);
+  if (pin.confined()) agents::ShowProjectSettings(preparation, files);
   if (preparation.describe_only) return nullptr;
-  return agents::MakeSaver(std::move(write_back), std::move(made));
+  return agents::MakeSaver(preparation, std::move(files));
 }
 
 }  // namespace agentjail

@@ -1,19 +1,25 @@
 #include "daemon/agents/state_view.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/json_text.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "daemon/agents/state_files.h"
+#include "policy/agents/logins.h"
+#include "policy/agents/state.h"
 #include "policy/files/session_view.h"
 
 namespace agentjail::agents {
 namespace {
 
 constexpr size_t kMaxShownEntries = 2000;
+constexpr char kUncoveredMarker[] = "agent-uncovered";
 
 PathRule ReadOnlyRule(std::string path) {
   return {
@@ -39,20 +45,42 @@ void MakeIfAbsent(const std::string& path) {
   if (!file && errno != EEXIST) ThrowErrno("create", path);
 }
 
+std::string CopyDirectory(const Preparation& preparation, const Profile& profile) {
+  return JoinPath(JoinPath(preparation.scratch_directory, kCopyHome), profile.state_name);
+}
+
+bool IsInProject(const Spec& spec, const std::string& path) {
+  return Contains(spec.project, ParentOf(path)) && !Contains(spec.project, spec.home);
+}
+
+// Whether the private directory is mounted over the real one. Not where that is part of the
+// project, as with dotfiles: git would take our copies for the user's changes.
+bool CoversRealState(const Preparation& preparation, const StateRecord& record) {
+  const Spec& spec = preparation.spec;
+  if (!HasMounts(spec.tier)) return false;
+  if (preparation.resumed) {
+    const std::string marker = JoinPath(preparation.scratch_directory, kUncoveredMarker);
+    return preparation.host.Stat(marker).kind == NodeKind::kAbsent;
+  }
+  return !IsInProject(spec, record.real) || record.profile->state_variable.empty();
+}
+
 class StateView {
  public:
-  StateView(const Preparation& preparation, const Profile& profile, const Pin& pin,
-            WriteBack& write_back)
+  StateView(const Preparation& preparation, const Pin& pin, AgentFiles& files)
       : preparation_(preparation),
         spec_(preparation.spec),
         host_(preparation.host),
-        profile_(profile),
+        profile_(*files.record.profile),
         pin_(pin),
-        write_back_(write_back),
-        real_(write_back.real_directory()),
-        copy_(write_back.copy_directory()),
+        record_(files.record),
+        held_(files.held),
+        real_(record_.real),
+        copy_(CopyDirectory(preparation, profile_)),
+        base_(JoinPath(preparation.scratch_directory, kBaseFolder)),
+        layout_(profile_, host_, real_),
         makes_files_(MakesFiles(preparation)),
-        mounted_(HasMounts(spec_.tier)) {}
+        mounted_(CoversRealState(preparation, record_)) {}
 
   void Show() {
     if (Contains(real_, spec_.home) || Contains(spec_.state_directory, real_)) {
@@ -61,7 +89,8 @@ class StateView {
     }
     if (makes_files_) MakeRealState();
     if (!mounted_ && profile_.state_variable.empty()) return ShowRealState();
-    Request(BackedBy(WritableRule(StatePath(profile_, spec_)), copy_));
+    RequestInstead(WritableRule(StatePath(profile_, spec_)), copy_);
+    if (!mounted_ && IsInProject(spec_, real_)) ShowAsPartOfProject();
     if (!mounted_) {
       spec_.environment[std::string(profile_.state_variable)] =
           profile_.variable_names_home ? ParentOf(copy_) : copy_;
@@ -69,12 +98,29 @@ class StateView {
     for (const SettingsFile& file : profile_.settings) CopySettings(file);
     if (!profile_.home_settings.name.empty()) CopyHomeSettings();
     AddPinnedFiles();
+    FollowLinkedLogins();
     for (const std::string& name : EntriesToShow()) ShowEntry(name);
   }
 
  private:
   void Request(PathRule rule) {
     if (pin_.confined()) spec_.requested_paths.push_back(std::move(rule));
+  }
+
+  // Where it is not to be mounted in place of `rule.path`, `other` is shown at its own path.
+  void RequestInstead(PathRule rule, const std::string& other) {
+    if (HasMounts(spec_.tier) && !mounted_) rule.path = other;
+    Request(BackedBy(std::move(rule), other));
+  }
+
+  // git must be able to read it. What the agent's other runs generate may hold their secrets.
+  void ShowAsPartOfProject() {
+    Request(ReadOnlyRule(real_));
+    for (const DirectoryEntry& entry : host_.List(real_, kMaxShownEntries)) {
+      const auto names = [&](std::string_view glob) { return GlobMatch(glob, entry.name); };
+      if (std::ranges::none_of(profile_.disposable, names)) continue;
+      Request({.path = JoinPath(real_, entry.name), .path_class = PathClass::kSecret});
+    }
   }
 
   // Nothing can lead this agent to a copy, so it can read its settings but not change them.
@@ -88,7 +134,9 @@ class StateView {
   void MakeRealState() {
     MakeDirectories(real_);
     MakeDirectories(copy_);
-    MakeDirectories(write_back_.base_directory());
+    MakeDirectories(base_);
+    chmod(copy_.c_str(), (host_.Stat(real_).mode & 0777) | S_IRWXU);
+    if (!mounted_) MakeIfAbsent(JoinPath(preparation_.scratch_directory, kUncoveredMarker));
     for (const std::string_view name : profile_.state) {
       const std::string path = JoinPath(real_, name);
       name.ends_with('/') ? MakeDirectories(NormalizePath(path)) : MakeIfAbsent(path);
@@ -98,9 +146,11 @@ class StateView {
   // `real` may be a link into the user's dotfiles, which may even be the project.
   void Copy(const SettingsFile& file, const std::string& real, const std::string& copy) {
     const ResolvedPath target = ResolvePath(host_, real);
-    const std::string base = JoinPath(write_back_.base_directory(), file.name);
-    write_back_.AddSettings({file, target.path, copy, base});
-    write_back_.AddShown(std::string(file.name));
+    const std::string base = JoinPath(base_, file.name);
+    const size_t scratch_size = preparation_.scratch_directory.size() + 1;
+    record_.settings.push_back(
+        {file, target.path, copy.substr(scratch_size), base.substr(scratch_size)});
+    record_.shown.emplace(file.name);
     if (target.path != real && ParentOf(copy) == copy_) Request(ReadOnlyRule(target.path));
     if (!makes_files_) return;
     const auto pinned = pin_.settings.find(std::string(file.name));
@@ -108,7 +158,7 @@ class StateView {
                           ? ReadRegularFile(target.path, kMaxSettingsBytes)
                           : pinned->second;
     if (!text) return;
-    WriteNewFile(copy, *text);
+    WriteCopy(copy, *text, target.path);
     WriteNewFile(base, *text);
   }
 
@@ -120,6 +170,8 @@ class StateView {
   void CopyHomeSettings() {
     const SettingsFile& file = profile_.home_settings;
     const std::string real = HomeSettingsPath(profile_, spec_);
+    record_.home_settings_lock =
+        ResolvePath(host_, ParentOf(real)).path + "/" + std::string(file.name) + ".lock";
     if (ParentOf(real) != spec_.home) return CopySettings(file);
     if (makes_files_ && host_.Stat(real).kind == NodeKind::kAbsent) {
       WriteFileAtomically(real, "{}\n");
@@ -143,8 +195,45 @@ class StateView {
     }
     for (const auto& [name, beneath] : additions) {
       pinned_.insert(name);
-      write_back_.AddShown(name);
-      ShowWithAdditions(preparation_, JoinPath(real_, name), JoinPath(copy_, name), beneath);
+      record_.shown.insert(name);
+      ShowWithAdditions(name, beneath);
+    }
+  }
+
+  // Shows our own entry, read-only, with the entries of the real one that it lacks.
+  void ShowWithAdditions(const std::string& name, const std::set<std::string>& additions) {
+    const std::string stand_in = JoinPath(copy_, name);
+    const ResolvedPath real = ResolvePath(host_, JoinPath(real_, name));
+    const bool binds = mounted_ && real.links.empty();
+    RequestInstead(ReadOnlyRule(JoinPath(real_, name)), stand_in);
+    if (!real.links.empty()) Request(ReadOnlyRule(real.path));
+    for (const DirectoryEntry& entry : host_.List(real.path, kMaxShownEntries)) {
+      if (additions.contains(entry.name)) continue;
+      const std::string path = JoinPath(real.path, entry.name);
+      const std::string shown = JoinPath(stand_in, entry.name);
+      const bool is_link = entry.kind == NodeKind::kSymlink;
+      if (!is_link && real.links.empty()) Request(ReadOnlyRule(path));
+      if (!makes_files_) continue;
+      // The launcher cannot make a mount point in a directory that is already read-only.
+      if (is_link || !binds) {
+        MakeLink(binds ? host_.LinkTarget(path) : path, shown);
+      } else if (entry.kind == NodeKind::kDirectory) {
+        MakeDirectories(shown);
+      } else {
+        MakeIfAbsent(shown);
+      }
+    }
+  }
+
+  // An agent would rename its new login over a link, and so leave the old one behind it.
+  void FollowLinkedLogins() {
+    for (const std::string_view name : LoginsOf(profile_.name)) {
+      const std::string real = JoinPath(real_, name);
+      if (host_.Stat(real).kind != NodeKind::kSymlink) continue;
+      const ResolvedPath target = ResolvePath(host_, real);
+      if (target.kind != NodeKind::kFile) continue;
+      record_.linked_logins[std::string(name)] = target.path;
+      Request(ReadOnlyRule(target.path));
     }
   }
 
@@ -170,25 +259,26 @@ class StateView {
   }
 
   void Choose(const std::string& name, std::set<std::string>& names) {
-    const std::string real = JoinPath(real_, name);
+    const auto linked = record_.linked_logins.find(name);
+    const std::string real =
+        linked == record_.linked_logins.end() ? JoinPath(real_, name) : linked->second;
     const Node node = host_.Stat(real);
-    const Role role = write_back_.layout().RoleOf(name, node);
+    const Role role = layout_.RoleOf(name, node);
     if (role == Role::kSettings || role == Role::kDisposable || pinned_.contains(name)) return;
     if (node.kind == NodeKind::kFile && role == Role::kDatabase && makes_files_) {
       if (UniqueFd lock = LockDatabase(real)) {
-        write_back_.Hold(std::move(lock));
+        held_.push_back(std::move(lock));
         for (const char* suffix : {"-wal", "-shm"}) {
           MakeIfAbsent(real + suffix);
           names.insert(name + suffix);
         }
       }
     }
-    if (node.kind == NodeKind::kFile && role == Role::kState &&
-        !write_back_.layout().IsListed(name)) {
+    if (node.kind == NodeKind::kFile && role == Role::kState && !layout_.IsListed(name)) {
       if (!makes_files_) return;
       if (const auto text = host_.Read(real, kMaxCopiedBytes)) {
-        WriteNewFile(JoinPath(copy_, name), *text, node.mode & 0666);
-        WriteNewFile(JoinPath(write_back_.base_directory(), name), *text);
+        WriteCopy(JoinPath(copy_, name), *text, real);
+        WriteNewFile(JoinPath(base_, name), *text);
         return;
       }
     }
@@ -217,16 +307,16 @@ class StateView {
   // A session has conversations of its own. Gemini's `policies` are the user's choices.
   bool ShowSessionsOwn(const std::string& name) {
     const std::string own = SessionAgentState(spec_, name);
-    if (own.empty() || !write_back_.layout().IsListed(name) || name == "policies") return false;
+    if (own.empty() || !layout_.IsListed(name) || name == "policies") return false;
     const std::string real = JoinPath(real_, name);
     const std::string shown = JoinPath(copy_, name);
-    write_back_.AddShown(name);
-    Request(BackedBy(WritableRule(real), own));
+    record_.shown.insert(name);
+    RequestInstead(WritableRule(real), own);
     if (!makes_files_) return true;
     const bool is_file = std::ranges::count(profile_.state, name) > 0;
     MakeDirectories(is_file ? std::string(ParentOf(own)) : own);
     if (is_file) MakeIfAbsent(own);
-    if (!HasMounts(spec_.tier)) {
+    if (!mounted_) {
       if (!is_file || link(own.c_str(), shown.c_str()) == -1) MakeLink(own, shown);
     } else if (host_.Stat(real).kind == NodeKind::kSymlink) {
       MakeLink(host_.LinkTarget(real), shown);
@@ -238,16 +328,16 @@ class StateView {
     if (ShowSessionsOwn(name)) return;
     const std::string real = JoinPath(real_, name);
     const Node node = host_.Stat(real);
-    const Role role = write_back_.layout().RoleOf(name, node);
+    const Role role = layout_.RoleOf(name, node);
     const bool is_link = node.kind == NodeKind::kSymlink;
-    write_back_.AddShown(name);
+    record_.shown.insert(name);
     if (role == Role::kDatabase && preparation_.resumed) {
-      write_back_.Hold(LockDatabase(real));
+      held_.push_back(LockDatabase(real));
     }
     const std::string shown = JoinPath(copy_, name);
     // An agent makes its locks beside what a symbolic link leads to, where it cannot write.
     const bool share =
-        ConfinedInPlace(spec_.tier) && node.kind == NodeKind::kFile && role != Role::kTrigger;
+        pin_.confined() && !mounted_ && node.kind == NodeKind::kFile && role != Role::kTrigger;
     if (makes_files_ && (is_link || !mounted_) &&
         (!share || link(real.c_str(), shown.c_str()) == -1)) {
       MakeLink(mounted_ ? host_.LinkTarget(real) : real, shown);
@@ -256,7 +346,7 @@ class StateView {
       PathRule rule = ReadOnlyRule(real);
       rule.limit_only = is_link;
       Request(std::move(rule));
-    } else if (!is_link || write_back_.layout().IsListed(name)) {
+    } else if (!is_link || layout_.IsListed(name)) {
       Request(WritableRule(real));
     }
   }
@@ -266,9 +356,12 @@ class StateView {
   const Host& host_;
   const Profile& profile_;
   const Pin& pin_;
-  WriteBack& write_back_;
-  const std::string& real_;
-  const std::string& copy_;
+  StateRecord& record_;
+  std::vector<UniqueFd>& held_;
+  const std::string real_;
+  const std::string copy_;
+  const std::string base_;
+  const StateLayout layout_;
   bool makes_files_;
   bool mounted_;  // Otherwise a variable leads the agent to the copy, and links lead back.
   std::set<std::string> pinned_;
@@ -276,30 +369,13 @@ class StateView {
 
 }  // namespace
 
-void ShowState(const Preparation& preparation, const Profile& profile, const Pin& pin,
-               WriteBack& write_back) {
-  StateView(preparation, profile, pin, write_back).Show();
+std::string ShownStatePath(const Preparation& preparation, const StateRecord& record) {
+  return CoversRealState(preparation, record) ? record.real
+                                              : CopyDirectory(preparation, *record.profile);
 }
 
-void ShowWithAdditions(const Preparation& preparation, const std::string& real,
-                       const std::string& stand_in, const std::set<std::string>& additions) {
-  const bool confined = preparation.spec.tier != Tier::kNone;
-  const bool mounted = HasMounts(preparation.spec.tier);
-  std::vector<PathRule>& rules = preparation.spec.requested_paths;
-  if (confined) rules.push_back(BackedBy(ReadOnlyRule(real), stand_in));
-  for (const DirectoryEntry& entry : preparation.host.List(real, kMaxShownEntries)) {
-    if (additions.contains(entry.name)) continue;
-    const std::string path = JoinPath(real, entry.name);
-    const bool is_link = entry.kind == NodeKind::kSymlink;
-    if (confined && !is_link) rules.push_back(ReadOnlyRule(path));
-    if ((is_link || !mounted) && MakesFiles(preparation)) {
-      MakeLink(mounted ? preparation.host.LinkTarget(path) : path, JoinPath(stand_in, entry.name));
-    } else if (MakesFiles(preparation)) {
-      // The launcher cannot make a mount point in a directory that is already read-only.
-      const std::string point = JoinPath(stand_in, entry.name);
-      entry.kind == NodeKind::kDirectory ? MakeDirectories(point) : MakeIfAbsent(point);
-    }
-  }
+void ShowState(const Preparation& preparation, const Pin& pin, AgentFiles& files) {
+  StateView(preparation, pin, files).Show();
 }
 
 }  // namespace agentjail::agents

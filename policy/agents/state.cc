@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/agents/logins.h"
 #include "policy/agents/settings.h"
 
 namespace agentjail::agents {
@@ -50,7 +51,8 @@ Role StateLayout::RoleOf(std::string_view name, const Node& node) const {
       name == profile_.home_settings.name) {
     return Role::kSettings;
   }
-  if (IsListed(name)) return Role::kState;
+  // A rule that denies reading the login refers to it too.
+  if (IsListed(name) || IsLogin(profile_.name, name)) return Role::kState;
   if (MatchesAny(profile_.disposable, name) || MatchesAny(kTemporaryNames, name)) {
     return Role::kDisposable;
   }

@@ -77,7 +77,16 @@ void AddRequested(RuleBuilder& rules) {
     spec.files.EraseBeneath(ResolvePath(rules.host(), requested.path).path,
                             [](const PathRule& rule) { return rule.access == Access::kNone; });
   }
-  for (const PathRule& requested : spec.requested_paths) rules.Add(requested);
+  for (const PathRule& requested : spec.requested_paths) {
+    const bool is_stand_in = requested.backing == Backing::kOtherPath &&
+                             requested.path_class == PathClass::kAgentSettings;
+    if (!is_stand_in || rules.host().Stat(requested.path).kind != NodeKind::kSymlink) {
+      rules.Add(requested);
+      continue;
+    }
+    // It takes the place of the link, whose target may be a file of the project.
+    rules.Add(requested, {requested.path, rules.host().Stat(requested.content).kind});
+  }
 }
 
 void ProtectProjectContent(RuleBuilder& rules, GitGuard& git) {

@@ -148,6 +148,7 @@ void ProtectSelf(RuleBuilder& rules) {
   const std::string copy = SessionCopy(spec.state_directory, spec.session);
   spec.files.EraseBeneath(spec.state_directory, [&](const PathRule& rule) {
     const bool in_copy = !spec.session.empty() && Contains(copy, rule.path);
+    if (rule.backing == Backing::kOtherPath && rule.content == rule.path) return false;
     return (rule.backing == Backing::kHost && !in_copy) || !ConfinedInPlace(spec.tier);
   });
   rules.KeepLinks(ResolvePath(rules.host(), rules.InHome(".agentjail")),
