@@ -9,7 +9,7 @@ import pytest
 from support import daemon, machine
 from support.agents import run_agent, stand_in, wait_for_exit
 from support.approvals import answer, finish
-from support.box import python, wait_until
+from support.box import bash, python, wait_until
 from support.control import FORCE_PUSH, PROJECT_POLICY, ctl_json, hook_script, setting
 from support.sessions import session, work
 
@@ -277,3 +277,29 @@ def test_the_daemon_answers_for_its_version_and_usage(box):
 def test_a_sandbox_that_is_made_to_wait_is_recorded(box):
     daemon.start_flood(box, "calls")
     wait_until(lambda: box.ctl("audit", "--rule", "daemon/throttled").ok(), "the row", 90)
+
+
+def test_what_protecting_gits_configuration_costs_and_the_grant_that_lifts_it(box):
+    box.sh("git init -q --bare server.git; git remote add origin server.git; git branch old").ok()
+    for command in (
+        "config a.b c",
+        "remote add other x",
+        "sparse-checkout set d",
+        "worktree add ../w",
+    ):
+        assert box.shield(f"git {command}").status != 0, command
+    box.shield("git push -qu origin main; git branch -m old new || true").ok()
+    box.sh("git rev-parse new origin/main; ! git rev-parse @{upstream}").ok()
+
+    box.ctl("allow", "write", ".git/config").ok()
+    box.shield("git config a.b c; git remote add other x; git push -qu origin main").ok()
+    assert (
+        box.sh("git config a.b; git rev-parse --abbrev-ref @{upstream}").ok() == "c\norigin/main\n"
+    )
+
+
+def test_with_net_permish_has_each_download_cache_in_memory(box):
+    caches = [".npm", "go/pkg", ".m2/repository", ".cargo/registry", ".cargo/git"]
+    script = "cd; for cache; do mkdir -p $cache; touch $cache/new; done"
+    box.run(["permish", "--net", "--", *bash(script, *caches)]).ok()
+    assert not list(box.home.rglob("new"))

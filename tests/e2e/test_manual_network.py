@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 from support.agents import stand_in
-from support.box import python
+from support.box import python, wait_until
 from support.control import ctl_json
+from support.hosts import PUBLIC
+from support.sshd import sshd
 from support.web import TOKEN, recorded, shielded
 
 pytest_plugins = ["support.web"]
@@ -190,3 +192,42 @@ def test_the_rules_of_hosts_have_their_documented_names(box):
     for value in ("open", "none"):
         box.policy(f"network: {{outbound: {value}}}")
         assert rule("a.example.test") == "network/outbound"
+
+
+@pytest.mark.slow
+def test_past_the_limit_of_names_a_look_up_fails_and_known_names_go_on(box):
+    box.policy('network: {extra_hosts: ["*.example.test"]}')
+    script = """
+        import itertools, socket
+        for count in itertools.count():
+            try:
+                socket.gethostbyname(f"n{count}.example.test")
+            except socket.gaierror as error:
+                print(count, error.errno == socket.EAI_AGAIN)
+                break
+        socket.gethostbyname("n0.example.test")
+    """
+    assert shielded(box, python(script)).ok() == "16384 True\n"
+
+
+def test_ssh_picks_a_key_of_the_agent_by_either_half(box, web, hosts, needs_root):
+    """The server's log tells, since the test's user has no shell."""
+    box.sh("cd ~/.ssh; for key in work host; do ssh-keygen -qt ed25519 -N '' -f $key; done").ok()
+    keys, log = box.path("~/.ssh"), box.root / "sshd.log"
+    settings = [f"ListenAddress={PUBLIC}", f"AuthorizedKeysFile={keys}/work.pub", "PidFile=none"]
+    options = [f"-o{setting}" for setting in [*settings, "StrictModes=no"]]
+    with open(log, "w") as file:
+        hosts.spawn([*sshd(), "-h", keys / "host", *options], stderr=file)
+    socket = box.mkdir("~/run") / "agent"
+    box.spawn(["ssh-agent", "-Da", socket])
+    wait_until(lambda: socket.exists() and hosts.accepts(22), "ssh's servers")
+    box.env["SSH_AUTH_SOCK"] = str(socket)
+    box.sh("ssh-add ~/.ssh/work").ok()
+    web.policy(box, rest="credentials: {ssh_agent: true}")
+
+    common = "IdentitiesOnly yes\nBatchMode yes\nStrictHostKeyChecking no\n"
+    ways = [(f"IdentityFile {keys}/work", ""), (f"IdentityFile {keys}/work.pub", "")]
+    for count, (line, flag) in enumerate([*ways, ("", "-i ~/.ssh/work.pub")], 1):
+        box.write(keys / "config", common + line)
+        result = box.shield(f"ssh -F ~/.ssh/config {flag} shop.test true")
+        assert log.read_text().count("Accepted publickey") == count, result
