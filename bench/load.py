@@ -182,7 +182,7 @@ def recovery(bench: Bench, box: Box) -> Iterator[Row]:
     ends = {"SIGKILL": kill_once, "11 kills in a row": kill_many}
     for what, end in (ends | {"`daemon restart`": restart, "an upgrade": upgrade}).items():
         yield time_recovery(box, sandboxes, f"{what}, in {len(sandboxes)} sandboxes", end)
-    box.ctl("daemon", "stop").ok()
+    box.ctl("daemon", "stop", "--force").ok()
     box.env["PATH"] = box.env["PATH"].partition(":")[2]
 
 

@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "daemon/agents/recover.h"
 #include "daemon/audit/audit_sink.h"
 #include "daemon/host/local_host.h"
 #include "daemon/host/processes.h"
@@ -81,7 +82,7 @@ UniqueFd Leftovers::OpenRegisteredProcess(const std::string& id) const {
 void Leftovers::SweepAllBut(const std::set<std::string>& live) {
   std::set<std::string> ids;
   for (const DirectoryEntry& entry : ListDirectory(run_directory_, SIZE_MAX)) {
-    std::string id = entry.name.substr(0, entry.name.find('.'));
+    std::string id = entry.name.substr(0, entry.name.find_first_of(".-"));
     if (IsSandboxId(id) && !live.contains(id)) ids.insert(std::move(id));
   }
   Sweep(ids);
@@ -120,7 +121,7 @@ void Leftovers::SweepAfter(UniqueFd process, const std::string& id) {
   in_use_[id] = loop_.WhenReadable(std::move(process), [this, id](int) { Sweep({id}); });
 }
 
-void Leftovers::SaveAndRemove(const std::string& id) const {
+void Leftovers::SaveAndRemove(const std::string& id) {
   if (unlink(PathOf(id, kProcessSuffix).c_str()) == 0) {
     parts_.audit.RecordSoon({.session = id,
                              .kind = "exit",
@@ -130,20 +131,28 @@ void Leftovers::SaveAndRemove(const std::string& id) const {
     // Where permish inside a sandbox had its TMPDIR mounted.
     rmdir(("/tmp/permish-" + id).c_str());
   }
-  try {
-    // @@SAVE
-    for (const char* suffix : {"", ".sock", ".granted"}) RemoveTree(PathOf(id, suffix));
-    spdlog::info("swept what {} left", id);
-  } catch (const std::exception& error) {
-    spdlog::error("{} stays: {}", PathOf(id), error.what());
-    parts_.audit.RecordSoon(
-        {.session = id,
-         .kind = "file",
-         .verdict = "deny",
-         .rule = "daemon/swept",
-         .subject = PathOf(id),
-         .reason = std::string("it stays until it can be saved and removed: ") + error.what()});
+  // An exit that found an agent's lock taken has moved the state to the second.
+  const bool saved = RecoverAgentState(PathOf(id), parts_.audit) &&
+                     RecoverAgentState(PathOf(id, "-saving"), parts_.audit);
+  if (!saved) {
+    unsaved_.insert(id);
+    has_unsaved_ = true;
+    return;
   }
+  try {
+    for (const char* suffix : {"", "-saving", ".sock", ".granted"}) RemoveTree(PathOf(id, suffix));
+    spdlog::info("swept what {} left", id);
+  } catch (const std::system_error& error) {
+    spdlog::warn("{} stays: {}", PathOf(id), error.what());
+  }
+}
+
+void Leftovers::RetryUnsaved() {
+  if (!has_unsaved_) return;
+  loop_.Await([this] {
+    for (const std::string& id : std::exchange(unsaved_, {})) SaveAndRemove(id);
+    has_unsaved_ = !unsaved_.empty();
+  });
 }
 
 // Files that were never renamed into place, and the throw-away HOME of a doctor that was killed.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <set>
 #include <string>
@@ -24,17 +25,23 @@ class Leftovers {
   void SweepAllBut(const std::set<std::string>& live);
   void Sweep(const std::set<std::string>& ids);
 
+  // Tries again what could not be saved, as while an agent outside held its lock. Call it before a
+  // launch, and not on the loop's thread.
+  void RetryUnsaved();
+
  private:
   std::string PathOf(const std::string& id, const char* suffix = "") const;
   UniqueFd OpenRegisteredProcess(const std::string& id) const;
   void SweepAfter(UniqueFd process, const std::string& id);
-  void SaveAndRemove(const std::string& id) const;
+  void SaveAndRemove(const std::string& id);
   void RemoveOldDrafts() const;
 
   EventLoop& loop_;
   const Preparer::Parts& parts_;
   const std::string run_directory_;
   std::map<std::string, EventLoop::Watch> in_use_;
+  std::set<std::string> unsaved_;
+  std::atomic<bool> has_unsaved_ = false;
 };
 
 }  // namespace agentjail

@@ -109,6 +109,7 @@ void Registry::Enlist(std::unique_ptr<Sandbox> sandbox) {
 
 v1::LaunchReply Registry::Launch(const v1::LaunchRequest& request, pid_t pid) {
   EndAbandonedLaunch(pid);
+  leftovers_.RetryUnsaved();
   return Admit(request, pid, [&](Sandbox& sandbox) { return parts_.preparer.Prepare(sandbox); });
 }
 
