@@ -119,17 +119,18 @@ int RunServer(const std::string& given_home) {
   registry.Start();
   policies.Watch([&] { registry.ReloadPolicies(); });
   std::vector<EventLoop::Watch> watches = {
-      server.ServeControl(keeper.ControlListener()),
       loop.WhenReadable(std::move(signals), [&](int) { daemon.stop(); })};
-  std::optional<BorrowedSocket> borrowed(std::in_place, loop, keeper, state, [&](UniqueFd lent) {
-    return server.ServeControl(std::move(lent));
-  });
   const StateWatch state_watch(keeper, state, daemon.stop);
 
   // Whoever started the daemon waits for standard error to close.
   const UniqueFd log = Open(JoinPath(state, kLogFile), O_WRONLY | O_APPEND | O_CREAT, 0600);
   dup2(log.get(), STDERR_FILENO);
   keeper.ReportReady(state, [] { kill(getpid(), SIGTERM); });
+  // Only now: a client that gets an answer looks next at which program serves.
+  watches.push_back(server.ServeControl(keeper.ControlListener()));
+  std::optional<BorrowedSocket> borrowed(std::in_place, loop, keeper, state, [&](UniqueFd lent) {
+    return server.ServeControl(std::move(lent));
+  });
   spdlog::info("agentjail {} serves {} as process {}", Version(), state, getpid());
 
   const int status = ending.Wait();
