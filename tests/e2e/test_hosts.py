@@ -96,6 +96,19 @@ def test_on_nixos_programs_run_from_a_read_only_store(needs_root, host_box, list
         assert works(wrapper, '"$@"', *python(CONNECT, inside(daemon))) == (not wrapper)
 
 
+def test_another_users_home_is_no_project(box, mount):
+    homes = mount("-t", "tmpfs", "-o", "mode=755", "none", "/home")
+    box.write(homes / "robin/.profile", "")
+    box.mkdir(homes / "robin/.git")
+    notes, app = box.mkdir(homes / "robin/notes"), box.mkdir(homes / "app")
+    for place in (homes, homes / "robin", notes):
+        assert box.shield("touch /home/robin/new", cwd=place).status == 1
+        assert box.run(["permish", "--write", "touch", "/home/robin/new"], cwd=place).status == 1
+    for place in (notes, app):
+        box.shield("touch new", cwd=place).ok()
+    box.sh("test ! -e /home/robin/new; touch /home/robin/new").ok()
+
+
 def test_a_masked_proc_leads_to_a_stated_fallback(box, mount):
     mount("--bind", "/dev/null", "/proc/keys")
     mount("--bind", "-o", "ro", "/proc/sys", "/proc/sys")

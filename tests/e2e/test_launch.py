@@ -61,35 +61,37 @@ def test_secret_variables_are_removed_and_named(box):
     assert "GITHUB_TOKEN" in result.err and "SHOP_API_KEY" in result.err
 
 
-@pytest.mark.parametrize(
-    "name, value, said",
-    [
-        ("AGENTJAIL_NETWORK_OUTBOUND", "open", "network.outbound is open"),
-        ("AGENTJAIL_NETWORK_OUTBOUND", "none", ""),
-        ("AGENTJAIL_NETWORK_LOCAL", "true", "network.local is true"),
-        ("AGENTJAIL_NETWORK_LOCAL", "false", ""),
-        ("AGENTJAIL_NETWORK_EXTRA_HOSTS", "known.example,a.example", "gains a.example\n"),
-        ("AGENTJAIL_NETWORK_EXTRA_HOSTS", "known.example", ""),
-        ("AGENTJAIL_NETWORK_ALLOWED_HOSTS", "github.com,a.example", "gains a.example\n"),
-        ("AGENTJAIL_NETWORK_BLOCKED_HOSTS", "a.example", ""),
-        ("AGENTJAIL_NETWORK_HOST_PORTS", "5432", "gains 5432"),
-        ("AGENTJAIL_NETWORK_PUBLISH", "auto", "is auto"),
-        ("AGENTJAIL_NETWORK_CAPTURE_GATEWAY", "false", "is false"),
-        ("AGENTJAIL_NETWORK_PROXY", "http://me:hunter2secret@proxy.example:3128", "proxy.example"),
-        ("AGENTJAIL_NETPROXY", "1", "network.netproxy is true"),
-        ("AGENTJAIL_MAX_LANDLOCK_ABI", "1", "ABI 1 of"),
-        ("AGENTJAIL_MAX_LANDLOCK_ABI", "99", ""),
-        ("npm_config_registry", "https://npm.example/", "adds npm.example"),
-        ("npm_config_registry", "https://known.example/", ""),
-        ("CLAUDE_CODE_SSE_PORT", "4567", "adds 127.0.0.1:4567"),
-    ],
-)
-def test_a_variable_that_loosens_is_announced(box, name, value, said):
+# A variable, its value, and what the launch says of it.
+VARIABLES = [
+    ("AGENTJAIL_NETWORK_OUTBOUND", "open", "network.outbound is open"),
+    ("AGENTJAIL_NETWORK_OUTBOUND", "none", ""),
+    ("AGENTJAIL_NETWORK_LOCAL", "true", "network.local is true"),
+    ("AGENTJAIL_NETWORK_LOCAL", "false", ""),
+    ("AGENTJAIL_NETWORK_EXTRA_HOSTS", "known.example,a.example", "gains a.example\n"),
+    ("AGENTJAIL_NETWORK_EXTRA_HOSTS", "known.example", ""),
+    ("AGENTJAIL_NETWORK_ALLOWED_HOSTS", "github.com,a.example", "gains a.example\n"),
+    ("AGENTJAIL_NETWORK_BLOCKED_HOSTS", "a.example", ""),
+    ("AGENTJAIL_NETWORK_HOST_PORTS", "5432", "gains 5432"),
+    ("AGENTJAIL_NETWORK_PUBLISH", "auto", "is auto"),
+    ("AGENTJAIL_NETWORK_CAPTURE_GATEWAY", "false", "is false"),
+    ("AGENTJAIL_NETWORK_PROXY", "http://me:hunter2secret@proxy.example:3128", "proxy.example"),
+    ("AGENTJAIL_NETPROXY", "1", "network.netproxy is true"),
+    ("AGENTJAIL_MAX_LANDLOCK_ABI", "1", "ABI 1 of"),
+    ("AGENTJAIL_MAX_LANDLOCK_ABI", "99", ""),
+    ("npm_config_registry", "https://npm.example/", "adds npm.example"),
+    ("npm_config_registry", "https://known.example/", ""),
+    ("CLAUDE_CODE_SSE_PORT", "4567", "adds 127.0.0.1:4567"),
+]
+
+
+def test_a_variable_that_loosens_is_announced(box):
     box.policy("network: {extra_hosts: [known.example], publish: none}\ndesktop: {editor: true}")
-    result = box.shield("true", env={name: value})
-    assert result.ok() == "" and said in result.err and "hunter2" not in result.err
-    assert (f"{name} loosens" in result.err) == bool(said)
-    assert (f"{name} loosens" in box.audit(kind="launch")[0]["reason"]) == bool(said)
+    for name, value, said in VARIABLES:
+        result = box.shield("true", env={name: value})
+        assert result.ok() == "" and said in result.err and "hunter2" not in result.err, name
+        assert (f"{name} loosens" in result.err) == bool(said), (name, value)
+    for (name, _, said), row in zip(VARIABLES, box.audit(kind="launch"), strict=True):
+        assert (f"{name} loosens" in row["reason"]) == bool(said), row
 
 
 def test_a_loosening_is_announced_wherever_it_holds(box):

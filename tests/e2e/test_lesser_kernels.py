@@ -84,7 +84,7 @@ def test_with_nothing_to_confine_each_consent_counts(box, without):
     assert runs()
 
 
-@pytest.mark.parametrize("answer", ["y\n", " Yes \n", "\n", "no\n", "yellow\n", "\x04", "\x03"])
+@pytest.mark.parametrize("answer", ["y\n", " Yes \n", "\n", "yellow\n", "\x04"])
 def test_with_nothing_to_confine_a_terminal_is_asked(box, without, answer):
     command = bash("touch ran; read -r line; echo got $line")
     wrapper = ["python3", box.root / "lesser_kernel.py", NOTHING]

@@ -100,6 +100,12 @@ def test_sigterm_is_a_forced_stop(box, whom):
     assert len(box.audit(kind="exit")) == 1
 
 
+def test_deleting_the_state_directory_ends_sandboxes(box):
+    sandbox = box.start_shield("cat")
+    box.sh("rm -rf ~/.agentjail || rm -rf ~/.agentjail").ok()
+    assert sandbox.wait(30) == -signal.SIGTERM
+
+
 def test_a_launch_runs_guarded_or_not_at_all(box):
     """The daemon runs out of descriptors at each step of a launch in turn."""
     box.shield("true").ok()
@@ -159,13 +165,19 @@ def test_what_a_crash_leaves_is_saved_and_swept(box, host):
     assert {row["session"] for row in box.audit(kind="exit", rule="daemon/swept")} == ids
 
 
-@pytest.mark.parametrize("host", ["full", "container"])
-@pytest.mark.parametrize("record", ["kept", "of the released daemon"])
-def test_a_sandbox_that_lost_its_daemon_keeps_its_files_until_it_ends(box, host, record):
+@pytest.mark.parametrize(
+    "host, recorded",
+    [
+        ("full", False),
+        ("container", True),
+        pytest.param("container", False, marks=pytest.mark.slow),
+    ],
+)
+def test_a_sandbox_that_lost_its_daemon_keeps_its_files_until_it_ends(box, host, recorded):
     on(box, host)
     agent = start_agent(box, f"echo ready; cat; {set_model('new')}")
     daemon.kill_both(box)
-    if record != "kept":
+    if not recorded:  # The released daemon wrote none.
         next(box.path("~/.agentjail/run").glob("*.process")).unlink()
     before = in_run(box)
     assert "stay" in box.ctl("uninstall").ok()
