@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "daemon/sessions/guard.h"
 #include "daemon/sessions/history.h"
+#include "daemon/sessions/report.h"
 
 namespace agentjail::sessions {
 namespace {
@@ -18,6 +19,7 @@ class ChangeFinder {
   Changes Run(const std::vector<v1::StoredApply>& applied) && {
     for (v1::StoredBase::File& file : *workspace_.base.mutable_files()) first_[file.path()] = &file;
     ReadPresent();
+    for (const std::string& path : work_trees_) NoteRepository(path);
     for (const auto& [path, file] : first_) {
       if (!left_out_.contains(path)) changes_.base[path] = {file->mode(), file->id()};
     }
@@ -25,10 +27,7 @@ class ChangeFinder {
     for (const v1::StoredApply& apply : applied) MovePast(apply);
     for (const auto& [path, entry] : changes_.base) Compare(path);
     for (const auto& [path, entry] : present_) Compare(path);
-    if (ignored_changes_ > 0) {
-      changes_.notices.push_back("changes to files that git ignores are left out (" +
-                                 std::to_string(ignored_changes_) + "); --ignored includes them");
-    }
+    NameIgnoredChanges();
     return std::move(changes_);
   }
 
@@ -49,23 +48,24 @@ class ChangeFinder {
     const std::vector<std::string> closed =
         workspace_.work.Walk("", [&](const std::string& path, const struct stat& status) {
           if (NameOf(path) == ".git") {
-            NoteRepository(DirectoryOf(path));
+            work_trees_.push_back(DirectoryOf(path));
             return false;
           }
+          if (workspace_.IsNewWorktree(path)) return false;
           if (ModeOf(status) != 0) ReadEntry(path, status);
           return true;
         });
     for (const std::string& directory : closed) {
       if (!directory.empty() && left_out_.contains(directory)) continue;
-      changes_.notices.push_back(directory +
-                                 "/ cannot be read, so it is left out; change its mode");
+      changes_.left_behind.push_back(directory +
+                                     "/ cannot be read, so it is left out; change its mode");
       closed_.push_back(directory);
     }
     for (const auto& [path, file] : first_) {
       if (present_.contains(path) || left_out_.contains(path)) continue;
       if (LeavesOut(path, S_ISDIR(file->mode()))) {
         left_out_.insert(path);
-        ignored_changes_ += S_ISDIR(file->mode()) ? 0 : 1;
+        if (!S_ISDIR(file->mode())) ignored_changes_.insert(path);
       } else if (!S_ISDIR(file->mode())) {
         workspace_.Record(*file);
       }
@@ -79,7 +79,7 @@ class ChangeFinder {
     if (LeavesOut(path, is_directory)) {
       left_out_.insert(path);
       if (!is_directory && !untouched && (first == nullptr || first->copy_stamp() != 0)) {
-        ++ignored_changes_;
+        ignored_changes_.insert(path);
       }
       return;
     }
@@ -93,7 +93,7 @@ class ChangeFinder {
     const std::optional<Tree::Content> content = workspace_.work.Read(path);
     if (!content) {
       closed_.push_back(path);
-      changes_.notices.push_back(path + " is left out: it is unreadable, or larger than 1 GiB");
+      changes_.left_behind.push_back(path + " is left out: it is unreadable, or larger than 1 GiB");
       return;
     }
     entry = {ModeOf(content->status), BlobId(content->bytes)};
@@ -105,8 +105,9 @@ class ChangeFinder {
   void NoteRepository(const std::string& path) {
     const auto is_it = [&](const Repository& known) { return known.first.path() == path; };
     if (std::ranges::any_of(workspace_.repositories, is_it) || left_out_.contains(path)) return;
-    changes_.notices.push_back(Beneath(path, ".git") +
-                               " stays in the session: only that repository's files come back");
+    if (workspace_.AddNewRepository(path)) return;
+    changes_.left_behind.push_back(Beneath(path, ".git") +
+                                   " stays in the session: only that repository's files come back");
   }
 
   // Another clone lacks what was uncommitted or unpushed when the session began. Where it has a
@@ -120,6 +121,7 @@ class ChangeFinder {
       if (repository.users == nullptr || repository.first.head().empty()) continue;
       const Id tip = TipOf(repository.users, "HEAD");
       repository.base.set_head(SharedCommit(objects, repository.first.head(), tip));
+      StartBranchesFromSharedCommits(repository);
       if (!repository.first.path().empty()) continue;
       if (repository.base.head().empty() && !tip.empty()) {
         throw UserError(workspace_.places.project +
@@ -143,16 +145,64 @@ class ChangeFinder {
     }
   }
 
+  // Only those that the session worked on: the others are none of this clone's business.
+  void StartBranchesFromSharedCommits(Repository& repository) const {
+    for (v1::StoredRepository::Ref& branch : *repository.base.mutable_branches()) {
+      const auto is_moved = [&](const v1::StoredRepository::Ref& now) {
+        return now.name() == branch.name() && now.tip() != branch.tip();
+      };
+      if (!IsValidRef(BranchRef(branch.name())) ||
+          (branch.name() != repository.first.branch() &&
+           std::ranges::none_of(repository.now.branches(), is_moved))) {
+        continue;
+      }
+      const Id users = TipOf(repository.users, BranchRef(branch.name()));
+      branch.set_tip(SharedCommit(workspace_.objects, branch.tip(), users));
+    }
+  }
+
+  // An apply in format 1 moved the user's current branch, and no other that they had.
+  static void MovePastFormat1(const v1::StoredRepository& moved, v1::StoredRepository& base) {
+    base.set_head(moved.head());
+    if (moved.branch() != base.branch()) return;
+    for (v1::StoredRepository::Ref& branch : *base.mutable_branches()) {
+      if (branch.name() == moved.branch()) branch.set_tip(moved.head());
+    }
+  }
+
   void MovePast(const v1::StoredApply& apply) {
     for (const v1::StoredApply::Step& step : apply.base_files()) {
-      if (left_out_.contains(step.path())) continue;
-      changes_.base[step.path()] = {step.new_mode(), step.new_id()};
+      (left_out_.contains(step.path()) ? applied_ignored_ : changes_.base)[step.path()] = {
+          step.new_mode(), step.new_id()};
     }
     for (const v1::StoredRepository& moved : apply.base_repositories()) {
       for (Repository& repository : workspace_.repositories) {
-        if (repository.first.path() == moved.path()) repository.base = moved;
+        // A new repository that the user has removed again starts afresh.
+        if (repository.first.path() != moved.path() || !repository.made_from.empty()) continue;
+        if (moved.complete()) {
+          repository.base = moved;
+        } else {
+          MovePastFormat1(moved, repository.base);
+        }
       }
     }
+  }
+
+  void NameIgnoredChanges() {
+    for (const auto& [path, applied] : applied_ignored_) {
+      if (!ignored_changes_.contains(path)) continue;
+      const std::optional<Tree::Content> content = workspace_.work.Read(path);
+      if ((content ? BlobId(content->bytes) : "") == applied.id) ignored_changes_.erase(path);
+    }
+    if (ignored_changes_.empty()) return;
+    std::set<std::string> tops;
+    for (std::string path : ignored_changes_) {
+      while (left_out_.contains(DirectoryOf(path))) path = DirectoryOf(path);
+      tops.insert(std::move(path));
+    }
+    changes_.left_behind.push_back("changes to files that git ignores are left out (" +
+                                   std::to_string(ignored_changes_.size()) + ": " + NameSome(tops) +
+                                   "); --ignored includes them");
   }
 
   void Compare(const std::string& path) {
@@ -166,10 +216,7 @@ class ChangeFinder {
       change.after.id = workspace_.objects.Store(content->bytes);
     }
     if (change.before.IsFile() && !workspace_.objects.Has(change.before.id)) change.before.id = "";
-    const auto is_present = [&](const std::string& other) { return present_.contains(other); };
-    change.withheld = change.after.IsFile() && ConfiguresBareRepository(path, is_present)
-                          ? "git would obey it as a repository's own"
-                          : guard_(path, change.after);
+    change.withheld = WhyWithheld(workspace_, guard_, path, change.after);
     changes_.paths.emplace(path, std::move(change));
   }
 
@@ -178,13 +225,26 @@ class ChangeFinder {
   const bool with_ignored_;
   std::map<std::string, v1::StoredBase::File*> first_;
   Entries present_;
+  Entries applied_ignored_;
   std::set<std::string> left_out_;
   std::vector<std::string> closed_;
-  size_t ignored_changes_ = 0;
+  std::vector<std::string> work_trees_;
+  std::set<std::string> ignored_changes_;
   Changes changes_;
 };
 
 }  // namespace
+
+std::string WhyWithheld(Workspace& workspace, const Guard& guard, const std::string& path,
+                        const Entry& entry) {
+  // The user may keep a file that the session has removed, as on another branch.
+  const auto exists = [&](const std::string& other) {
+    return workspace.work.Stat(other) || workspace.project.Stat(other);
+  };
+  return entry.IsFile() && ConfiguresBareRepository(path, exists)
+             ? "git would obey it as a repository's own"
+             : guard(path, entry);
+}
 
 Changes FindChanges(Workspace& workspace, const std::vector<v1::StoredApply>& applied,
                     const Guard& guard, bool with_ignored) {

@@ -8,6 +8,12 @@
 
 namespace agentjail::sessions {
 
+bool IsValidRef(const std::string& ref) {
+  int valid = 0;
+  return ref.find('\0') == ref.npos && git_reference_name_is_valid(&valid, ref.c_str()) == 0 &&
+         valid == 1;
+}
+
 Id ParseId(std::string_view hex) {
   git_oid oid;
   const bool valid = hex.size() == 40 && git_oid_fromstrn(&oid, hex.data(), hex.size()) == 0;
@@ -70,6 +76,51 @@ Id TipOf(git_repository* repository, const std::string& ref) {
   if (result == GIT_ENOTFOUND) return "";
   CheckGit(result, "read " + ref);
   return FromOid(&oid);
+}
+
+std::map<std::string, Id> RefsOf(git_repository* repository) {
+  std::map<std::string, Id> refs;
+  GitHandle<git_reference_iterator, git_reference_iterator_free> all;
+  CheckGit(git_reference_iterator_new(all.out(), repository), "list the project's refs");
+  for (;;) {
+    GitReference ref;
+    const int result = git_reference_next(ref.out(), all);
+    if (result == GIT_ITEROVER) return refs;
+    CheckGit(result, "list the project's refs");
+    const git_oid* target = git_reference_target(ref);
+    refs[git_reference_name(ref)] = target != nullptr ? FromOid(target) : "";
+  }
+}
+
+std::string HeadRefOf(git_repository* repository) {
+  GitReference head;
+  CheckGit(git_reference_lookup(head.out(), repository, "HEAD"), "read the project's HEAD");
+  const char* target = git_reference_symbolic_target(head);
+  return target != nullptr ? target : "HEAD";
+}
+
+std::vector<Id> LogOf(git_repository* repository, const std::string& ref) {
+  std::vector<Id> ids;
+  if (git_reference_has_log(repository, ref.c_str()) != 1) return ids;  // Reading would make it.
+  GitReflog log;
+  CheckGit(git_reflog_read(log.out(), repository, ref.c_str()), "read the log of " + ref);
+  for (size_t i = 0; i < git_reflog_entrycount(log); ++i) {
+    ids.push_back(FromOid(git_reflog_entry_id_new(git_reflog_entry_byindex(log, i))));
+  }
+  return ids;
+}
+
+GitSignature SignatureFor(git_repository* repository) {
+  GitSignature signature;
+  if (git_signature_default(signature.out(), repository) != 0) {
+    CheckGit(git_signature_now(signature.out(), "agentjail", "agentjail@localhost"), "sign");
+  }
+  return signature;
+}
+
+Entry StagedAt(git_index* index, const std::string& path) {
+  const git_index_entry* item = git_index_get_bypath(index, path.c_str(), 0);
+  return item == nullptr ? Entry{} : Entry{item->mode, FromOid(&item->id)};
 }
 
 void ForgetWorkTree(const std::string& config_file) {

@@ -1,6 +1,8 @@
 #include "daemon/sessions/history.h"
 
+#include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "base/error.h"
 
@@ -8,6 +10,8 @@ namespace agentjail::sessions {
 namespace {
 
 constexpr size_t kMaxWalkedCommits = 20'000;
+constexpr size_t kMaxNestedTags = 32;
+constexpr git_time_t kClockSkewSeconds = 24 * 3600;
 
 // Goes from `tip` to ever farther ancestors, and returns the first that is `wanted`.
 Id FindAncestor(const Objects& objects, const Id& tip,
@@ -105,6 +109,43 @@ std::vector<Id> CommitsSince(const Objects& objects, const Id& base, const Id& t
   return CommitsUpTo(objects, tip, [&](const Id& id) { return old.contains(id); });
 }
 
+std::vector<Id> Peel(const Objects& objects, const Id& id) {
+  std::vector<Id> chain = {id};
+  while (objects.TypeOf(chain.back()) == GIT_OBJECT_TAG) {
+    if (chain.size() > kMaxNestedTags) throw UserError("a tag names too many others in turn");
+    chain.push_back(objects.TargetOf(chain.back()));
+  }
+  return chain;
+}
+
+void History::Add(const Id& tip) {
+  if (!tip.empty() && seen_.insert(tip).second) unread_.push_back(tip);
+}
+
+git_time_t History::TimeOf(const Id& commit) const {
+  return git_commit_time(objects_.Commit(commit));
+}
+
+bool History::Contains(const Id& commit) {
+  if (seen_.contains(commit) || !objects_.Has(commit)) return seen_.contains(commit);
+  const git_time_t horizon = std::max<git_time_t>(TimeOf(commit), 0) - kClockSkewSeconds;
+  while (!seen_.contains(commit)) {
+    if (!unread_.empty()) {
+      const Id id = std::move(unread_.back());
+      unread_.pop_back();
+      const git_object_t type = objects_.Has(id) ? objects_.TypeOf(id) : GIT_OBJECT_INVALID;
+      if (type == GIT_OBJECT_TAG) Add(objects_.TargetOf(id));
+      if (type == GIT_OBJECT_COMMIT) waiting_.emplace(TimeOf(id), id);
+    } else if (waiting_.empty() || waiting_.top().first < horizon) {
+      return false;
+    } else {
+      for (const Id& parent : objects_.ParentsOf(waiting_.top().second)) Add(parent);
+      waiting_.pop();
+    }
+  }
+  return true;
+}
+
 Id Recommit(Objects& objects, const Id& original, const Id& tree, const std::vector<Id>& parents) {
   const GitCommit commit = objects.Commit(original);
   return WriteCommit(objects, git_commit_author(commit), git_commit_committer(commit),
@@ -118,9 +159,18 @@ Id MakeCommit(Objects& objects, const git_signature* author, const std::string& 
 }
 
 void Export(const Objects& objects, const Id& tip, git_odb* target) {
-  for (const Id& id : CommitsUpTo(objects, tip, [&](const Id& at) { return Holds(target, at); })) {
+  const auto held = [&](const Id& id) { return Holds(target, id); };
+  if (tip.empty() || held(tip)) return;
+  const std::vector<Id> chain = Peel(objects, tip);
+  const git_object_t type = objects.TypeOf(chain.back());
+  if (type == GIT_OBJECT_BLOB) objects.CopyTo(target, chain.back(), type);
+  if (type == GIT_OBJECT_TREE) ExportTree(objects, chain.back(), target);
+  for (const Id& id : CommitsUpTo(objects, type == GIT_OBJECT_COMMIT ? chain.back() : "", held)) {
     ExportTree(objects, objects.TreeOf(id), target);
     objects.CopyTo(target, id, GIT_OBJECT_COMMIT);
+  }
+  for (auto tag = chain.rbegin() + 1; tag != chain.rend(); ++tag) {
+    objects.CopyTo(target, *tag, GIT_OBJECT_TAG);
   }
 }
 

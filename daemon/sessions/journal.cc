@@ -1,6 +1,9 @@
 #include "daemon/sessions/journal.h"
 
+#include <algorithm>
+
 #include "base/path.h"
+#include "daemon/sessions/report.h"
 #include "daemon/sessions/steps.h"
 #include "daemon/sessions/stored.h"
 
@@ -21,6 +24,8 @@ v1::StoredApply Reversed(v1::StoredApply steps) {
   for (v1::StoredApply::Repository& repository : *steps.mutable_repositories()) {
     reverse(*repository.mutable_refs());
     reverse(*repository.mutable_index());
+    repository.mutable_added_stashes()->Swap(repository.mutable_dropped_stashes());
+    repository.set_removed(!repository.made_from().empty());
   }
   return steps;
 }
@@ -66,9 +71,22 @@ void Journal::Apply(v1::StoredApply steps, Objects& objects, v1::SessionChanges&
 void Journal::Finish(Objects& objects, v1::SessionChanges& report) {
   const bool undoing = applies_.back().state() == v1::StoredApply::UNDOING;
   try {
-    TakeSteps(undoing ? Reversed(applies_.back()) : applies_.back(), objects, directory_, report);
+    v1::StoredApply& latest = applies_.back();
+    v1::SessionChanges taken;
+    const bool has_refs =
+        TakeSteps(undoing ? Reversed(latest) : latest, objects, directory_, taken);
+    for (const auto& conflict : taken.conflicts()) {
+      AddConflict(report, conflict.path(), conflict.reason());
+    }
     report.set_applied(true);
-    if (!undoing) return SaveLatest(v1::StoredApply::APPLIED);
+    if (!undoing) {
+      // What the user's own change kept from arriving is still to be applied.
+      if (!has_refs) latest.clear_base_repositories();
+      auto& files = *latest.mutable_base_files();
+      const auto missed = [&](const auto& step) { return HasConflict(taken, step.path()); };
+      files.erase(std::remove_if(files.begin(), files.end(), missed), files.end());
+      return SaveLatest(v1::StoredApply::APPLIED);
+    }
     Check(unlink(FileOf(applies_.size()).c_str()), "remove", FileOf(applies_.size()));
     applies_.pop_back();
   } catch (const std::exception& error) {
@@ -91,7 +109,9 @@ void Journal::Undo(Objects& objects, bool skip_conflicts, bool dry_run,
     file.set_new_mode(step.new_mode());
   }
   CheckSteps(steps, report);
-  if (dry_run || (!report.conflicts().empty() && !skip_conflicts)) return;
+  if (!dry_run && !report.conflicts().empty() && !skip_conflicts) return;
+  DescribeRefs(steps, report);
+  if (dry_run) return;
   RequireUnlocked(steps, directory_);
   SaveLatest(v1::StoredApply::UNDOING);
   Finish(objects, report);

@@ -75,17 +75,27 @@ void Objects::AddSource(const std::string& objects_directory) {
            "open " + objects_directory);
 }
 
+void Objects::Refresh() { CheckGit(git_odb_refresh(all_), "read the session's git objects"); }
+
 bool Objects::Has(const Id& id) const {
   const git_oid oid = ToOid(id);
   return git_odb_exists_ext(all_, &oid, GIT_ODB_LOOKUP_NO_REFRESH) == 1;
 }
 
-GitObject Objects::Load(const Id& id) const {
+std::pair<git_object_t, size_t> Objects::Header(const Id& id) const {
   const git_oid oid = ToOid(id);
   size_t size = 0;
   git_object_t type = GIT_OBJECT_INVALID;
   CheckGit(git_odb_read_header(&size, &type, all_, &oid), "read a git object of the session");
-  if (size > kMaxFileBytes) {
+  return {type, size};
+}
+
+git_object_t Objects::TypeOf(const Id& id) const { return Header(id).first; }
+size_t Objects::SizeOf(const Id& id) const { return Header(id).second; }
+
+GitObject Objects::Load(const Id& id) const {
+  const git_oid oid = ToOid(id);
+  if (SizeOf(id) > kMaxFileBytes) {
     throw UserError("the git object " + ToHex(id) +
                     " is larger than the limit of 1 GiB; take it out of the session's commits");
   }
@@ -148,6 +158,18 @@ std::vector<Id> Objects::ParentsOf(const Id& commit) const {
     parents.push_back(FromOid(git_commit_parent_id(loaded, i)));
   }
   return parents;
+}
+
+Id Objects::TargetOf(const Id& tag) const {
+  Load(tag);
+  const git_oid oid = ToOid(tag);
+  GitHandle<git_tag, git_tag_free> loaded;
+  CheckGit(git_tag_lookup(loaded.out(), repository_, &oid), "read a tag of the session");
+  Id target = FromOid(git_tag_target_id(loaded));
+  if (TypeOf(target) != git_tag_target_type(loaded)) {
+    throw UserError("the tag " + ToHex(tag) + " misstates the kind of its object");
+  }
+  return target;
 }
 
 GitTree Objects::LoadTree(const Id& id) {

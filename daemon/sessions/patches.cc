@@ -37,13 +37,20 @@ void DescribePatch(git_patch* patch, bool with_text, File& file) {
   CheckGit(result, "compare " + file.path());
 }
 
-// A rename is never paired across what is carried and what is withheld.
+enum class Fate { kApplied, kElsewhere, kWithheld };
+
+Fate FateOf(const Changes::Change& change) {
+  if (!change.withheld.empty()) return Fate::kWithheld;
+  return change.elsewhere.empty() ? Fate::kApplied : Fate::kElsewhere;
+}
+
+// A rename is never paired across fates.
 void DescribeSome(Objects& objects, const Changes& changes, const v1::SessionReview& review,
-                  bool withheld, std::vector<File>& files) {
+                  Fate fate, std::vector<File>& files) {
   Entries before;
   Entries after;
   for (const auto& [path, change] : changes.paths) {
-    if (change.withheld.empty() == withheld) continue;
+    if (FateOf(change) != fate || change.before == change.after) continue;
     if (change.after.IsFile()) after[path] = change.after;
     if (!change.before.IsFile()) continue;
     before[path] = {change.before.mode,
@@ -83,7 +90,9 @@ void DescribeSome(Objects& objects, const Changes& changes, const v1::SessionRev
 void DescribeChanges(Objects& objects, const Changes& changes, const v1::SessionReview& review,
                      v1::SessionChanges& into) {
   std::vector<File> files;
-  for (const bool withheld : {false, true}) DescribeSome(objects, changes, review, withheld, files);
+  for (const Fate fate : {Fate::kApplied, Fate::kElsewhere, Fate::kWithheld}) {
+    DescribeSome(objects, changes, review, fate, files);
+  }
   std::ranges::stable_sort(files, {}, &File::path);
   for (File& file : files) {
     const Changes::Change& change = changes.paths.at(file.path());
@@ -92,12 +101,12 @@ void DescribeChanges(Objects& objects, const Changes& changes, const v1::Session
     if (file.status() != "added") file.set_old_mode(before.mode);
     if (file.status() != "deleted") file.set_new_mode(change.after.mode);
     file.set_withheld(change.withheld);
+    file.set_elsewhere(change.elsewhere);
     if (before.IsFile() && before.id.empty()) {
       into.add_notices("what " + file.path() + " held at the start is no longer known");
     }
     *into.add_files() = std::move(file);
   }
-  for (const std::string& notice : changes.notices) into.add_notices(notice);
 }
 
 }  // namespace agentjail::sessions

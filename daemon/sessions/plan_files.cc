@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "daemon/sessions/merge.h"
 #include "daemon/sessions/plan.h"
+#include "daemon/sessions/report.h"
 
 namespace agentjail::sessions {
 namespace {
@@ -21,7 +22,7 @@ class FilePlanner {
 
   void Run() {
     for (const auto& [path, change] : plan_.changes.paths) {
-      if (change.withheld.empty()) Collect(path, change);
+      if (change.withheld.empty() && change.elsewhere.empty()) Collect(path, change);
     }
     const auto is_gone = [&](const auto& file) { return !ours_.contains(file.first); };
     if (std::ranges::any_of(base_, is_gone)) CollectUsersNewFiles();
@@ -107,7 +108,7 @@ class FilePlanner {
     }
     for (const auto& [path, conflict] : merge.conflicts) {
       Entry marked;
-      if (plan_.on_conflict == v1::SessionReview::MARKERS) {
+      if (plan_.review.on_conflict() == v1::SessionReview::MARKERS) {
         marked = MarkConflict(objects_, conflict, plan_.workspace.places.name);
       }
       if (!marked.IsFile()) {
@@ -180,12 +181,16 @@ class FilePlanner {
   void AddDirectorySteps() {
     for (const auto& [path, change] : plan_.changes.paths) {
       if (!change.withheld.empty() || skipped_.contains(path)) continue;
-      if (S_ISDIR(change.before.mode)) emptied_.insert(path);
-      if (S_ISDIR(change.after.mode)) {
+      const bool is_here = change.elsewhere.empty();
+      if (is_here && S_ISDIR(change.before.mode)) emptied_.insert(path);
+      if (is_here && S_ISDIR(change.after.mode)) {
         if (HoldsOnlyWithheld(path) || !CanHold(path, path)) continue;
         Need(path);
       }
-      SetStep(*plan_.steps.add_base_files(), path, {}, change.after);
+      const Entry next = change.next_base.value_or(change.after);
+      if (next != EntryAt(plan_.changes.base, path)) {
+        SetStep(*plan_.steps.add_base_files(), path, {}, next);
+      }
     }
     std::map<std::string, std::pair<Entry, Entry>> steps;
     for (const std::string& path : emptied_) {
@@ -226,23 +231,5 @@ class FilePlanner {
 }  // namespace
 
 void PlanFiles(Plan& plan) { FilePlanner(plan).Run(); }
-
-void AddConflict(v1::SessionChanges& report, const std::string& path, const std::string& reason) {
-  for (const v1::SessionChanges::Conflict& known : report.conflicts()) {
-    if (known.path() == path) return;
-  }
-  v1::SessionChanges::Conflict& conflict = *report.add_conflicts();
-  conflict.set_path(path);
-  conflict.set_reason(reason);
-}
-
-void SetStep(v1::StoredApply::Step& step, const std::string& path, const Entry& before,
-             const Entry& after) {
-  step.set_path(path);
-  step.set_old_mode(before.mode);
-  step.set_old_id(before.id);
-  step.set_new_mode(after.mode);
-  step.set_new_id(after.id);
-}
 
 }  // namespace agentjail::sessions

@@ -1,9 +1,11 @@
 #include "daemon/sessions/review.h"
 
+#include "base/error.h"
 #include "base/path.h"
 #include "daemon/sessions/copy.h"
 #include "daemon/sessions/journal.h"
-#include "daemon/sessions/plan.h"
+#include "daemon/sessions/report.h"
+#include "daemon/sessions/repository_plan.h"
 #include "daemon/sessions/stored.h"
 
 namespace agentjail::sessions {
@@ -25,13 +27,13 @@ void CompleteBase(Workspace& workspace, const std::atomic<bool>& cancelled) {
   }
 }
 
-// A session compared with its base, from which an apply can go on.
+// A session compared with its base, and the apply that follows from that.
 class Comparison {
  public:
   Comparison(const Places& places, const v1::SessionReview& review, const Guard& guard,
              const Journal& journal, v1::SessionChanges& report)
       : workspace_(places, review.has_fetched() ? DescribeBase(places.origin) : LoadBase(places)),
-        plan_{workspace_, changes_, guard, review.on_conflict(), report} {
+        plan_{workspace_, changes_, guard, review, report} {
     const std::atomic<bool> never = false;
     if (!review.has_fetched()) CompleteBase(workspace_, never);
     workspace_.ReadRepositories();
@@ -43,19 +45,25 @@ class Comparison {
     }
     changes_ = FindChanges(workspace_, applied, guard, review.ignored());
     report.set_project(places.project);
+    for (const std::string& notice : changes_.left_behind) AddLeftBehind(report, notice);
+    repositories_.emplace(plan_);
     DescribeChanges(workspace_.objects, changes_, review, report);
-    ListCommits(plan_);
-    if (!applied.empty() && report.files().empty() && report.commits().empty()) {
+    PlanFiles(plan_);
+    repositories_->Complete();
+    if (!applied.empty() && report.files().empty() && !HasSteps()) {
       report.add_notices("all was applied before; --all starts from the session's beginning");
     }
   }
 
   Plan& plan() { return plan_; }
+  bool HasSteps() const { return plan_.steps.ByteSizeLong() > 0 || plan_.report.lfs_objects() > 0; }
+  void ExportObjects() { repositories_->ExportObjects(); }
 
  private:
   Workspace workspace_;
   Changes changes_;
   Plan plan_;
+  std::optional<RepositoryPlans> repositories_;
 };
 
 }  // namespace
@@ -68,7 +76,15 @@ void RecordBase(const Places& places, const std::atomic<bool>& cancelled) {
 v1::SessionChanges Diff(const Places& places, const v1::SessionReview& review, const Guard& guard) {
   v1::SessionChanges report;
   const Journal journal(places.directory);
-  const Comparison comparison(places, review, guard, journal, report);
+  Comparison comparison(places, review, guard, journal, report);
+  if (!report.conflicts().empty()) {
+    report.add_notices("an apply would meet conflicts (" + std::to_string(report.conflicts_size()) +
+                       "); `session apply --dry-run` lists them");
+    report.clear_conflicts();
+  }
+  if (const std::string& obstacle = comparison.plan().obstacle; !obstacle.empty()) {
+    report.add_notices("it cannot be applied now: " + obstacle);
+  }
   if (journal.interrupted()) {
     report.add_notices(
         "an apply was interrupted; `session apply` finishes it, and --undo takes it back");
@@ -87,6 +103,7 @@ v1::SessionChanges Apply(const Places& places, const v1::SessionReview& review,
     journal.Finish(objects, report);
     if (!undoing) {
       report.set_project(places.project);
+      DescribeRefs(journal.applies().back(), report);
       report.add_notices("the interrupted apply is now finished");
       return report;
     }
@@ -94,15 +111,12 @@ v1::SessionChanges Apply(const Places& places, const v1::SessionReview& review,
   }
   Comparison comparison(places, review, guard, journal, report);
   Plan& plan = comparison.plan();
-  PlanFiles(plan);
-  const auto notices_of_changes = report.notices();
-  PlanCommits(plan);
+  if (!plan.obstacle.empty()) throw UserError(plan.obstacle);
   const bool stopped = !report.conflicts().empty() && review.on_conflict() == review.STOP;
-  // The later notices name branches that would have been made.
-  if (stopped && !review.dry_run()) *report.mutable_notices() = notices_of_changes;
-  if (stopped || review.dry_run() || plan.steps.ByteSizeLong() == 0) return report;
+  if (stopped && !review.dry_run()) report.clear_refs();
+  if (stopped || review.dry_run() || !comparison.HasSteps()) return report;
   plan.steps.set_project(places.project);
-  ExportCommits(plan);
+  comparison.ExportObjects();
   journal.Apply(plan.steps, plan.workspace.objects, report);
   return report;
 }

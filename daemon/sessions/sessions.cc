@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/session_log.h"
 #include "base/session_names.h"
 #include "base/text.h"
 #include "daemon/audit/audit_sink.h"
@@ -118,7 +119,10 @@ v1::Session Sessions::Describe(const std::string& name, const v1::SessionQuery& 
     *session.mutable_argv() = record.argv();
     *session.mutable_flags() = record.flags();
     if (!query.name().empty()) *session.mutable_variables() = record.variables();
-    if (query.measure()) session.set_stored_bytes(StoredBytes(directory));
+    if (query.measure()) {
+      session.set_stored_bytes(StoredBytes(directory) +
+                               SessionLogBytes(SessionLog(state_directory_, name)));
+    }
   } catch (const std::exception& error) {
     session.set_state("unreadable");
     session.set_problem(error.what());
@@ -232,6 +236,7 @@ void Sessions::Record(const std::string& rule, const v1::SessionReview& review,
                      .figures = {{"files", changes.files_size() - withheld},
                                  {"withheld", withheld},
                                  {"commits", changes.commits_size()},
+                                 {"refs", changes.refs_size()},
                                  {"conflicts", changes.conflicts_size()}}});
 }
 

@@ -15,8 +15,9 @@ void CheckSteps(const v1::StoredApply& steps, v1::SessionChanges& report);
 // Throws UserError if git holds a lock that the steps need. One that a killed apply left is freed.
 void RequireUnlocked(const v1::StoredApply& steps, const std::string& notes);
 
-// Takes each step that finds its old state, and reports as CheckSteps does.
-void TakeSteps(const v1::StoredApply& steps, Objects& objects, const std::string& notes,
+// Takes each step that finds its old state, and reports as CheckSteps does. Returns false if a
+// conflict kept a ref or an index as it was.
+bool TakeSteps(const v1::StoredApply& steps, Objects& objects, const std::string& notes,
                v1::SessionChanges& report);
 
 }  // namespace agentjail::sessions

@@ -9,7 +9,7 @@
 // The files of proto/session_store.proto.
 namespace agentjail::sessions {
 
-inline constexpr uint32_t kStoredVersion = 1;
+inline constexpr uint32_t kStoredVersion = 2;
 
 // Returns false if the file is absent.
 template <typename Message>

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <climits>
 
 #include "base/directories.h"
@@ -35,6 +36,10 @@ std::string NameOf(std::string_view path) { return std::string(path.substr(path.
 bool IsWithin(std::string_view directory, std::string_view path) {
   return directory.empty() || (path.starts_with(directory) &&
                                (path.size() == directory.size() || path[directory.size()] == '/'));
+}
+
+std::string Within(const std::string& directory, const std::string& path) {
+  return directory.empty() ? path : path.substr(std::min(path.size(), directory.size() + 1));
 }
 
 uint64_t StampOf(const struct stat& status) {

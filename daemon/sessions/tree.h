@@ -21,6 +21,7 @@ std::string Beneath(std::string_view directory, std::string_view name);
 std::string DirectoryOf(std::string_view path);
 std::string NameOf(std::string_view path);
 bool IsWithin(std::string_view directory, std::string_view path);
+std::string Within(const std::string& directory, const std::string& path);  // Undoes Beneath.
 
 // Changes whenever the file does.
 uint64_t StampOf(const struct stat& status);

@@ -1,11 +1,13 @@
 #include "daemon/sessions/workspace.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "base/directories.h"
 #include "base/files.h"
 #include "base/path.h"
-#include "daemon/sessions/git_files.h"
+#include "base/text.h"
 
 namespace agentjail::sessions {
 namespace {
@@ -29,10 +31,6 @@ std::string UsersExclusions(git_repository* repository, const std::string& home)
     text += ReadFile(path, 16 * kMaxIgnoreBytes).value_or("") + "\n";
   }
   return text;
-}
-
-std::string Within(const std::string& directory, const std::string& path) {
-  return directory.empty() ? path : path.substr(std::min(path.size(), directory.size() + 1));
 }
 
 }  // namespace
@@ -72,18 +70,89 @@ void Workspace::ReadRepositories() {
   for (Repository& repository : repositories) {
     const std::string& directory = repository.first.git_directory();
     repository.now = ReadRefs(work, repository.first.path(), directory);
-    const bool moved = repository.now.SerializeAsString() != repository.first.SerializeAsString();
-    if (moved || repository.first_tree.empty()) {
-      StageObjects(work, directory,
-                   repository.users == nullptr ? "" : ObjectsDirectory(repository.users), staged_);
-    }
+    StageObjects(work, directory,
+                 repository.users == nullptr ? "" : ObjectsDirectory(repository.users), staged_);
+    if (repository.users != nullptr) FindNewWorktrees(repository);
   }
+  rules_.clear();
   objects.AddSource(staged_);
   for (Repository& repository : repositories) {
     const auto tree_of = [&](const Id& id) { return objects.Has(id) ? objects.TreeOf(id) : ""; };
     repository.first_tree = tree_of(repository.first.head());
     repository.present_tree = tree_of(repository.now.head());
   }
+}
+
+void Workspace::FindNewWorktrees(Repository& repository) {
+  const std::string users = std::string(git_repository_commondir(repository.users)) + "worktrees/";
+  for (const std::string& name : repository.now.worktrees()) {
+    const bool is_old = repository.first.complete()
+                            ? std::ranges::count(repository.first.worktrees(), name) > 0
+                            : access((users + name).c_str(), F_OK) == 0;
+    if (is_old) continue;
+    Worktree worktree = ReadWorktree(work, repository.now, name);
+    const auto had_files = [&](const v1::StoredBase::File& file) {
+      return !S_ISDIR(file.mode()) && IsWithin(worktree.path, file.path());
+    };
+    if (worktree.path.empty() || std::ranges::none_of(base.files(), had_files)) {
+      repository.new_worktrees.push_back(std::move(worktree));
+    }
+  }
+}
+
+bool Workspace::AddNewRepository(const std::string& path) {
+  const std::optional<std::string> directory = FindGitDirectory(work, path);
+  if (!directory) return false;
+  v1::StoredRepository now = ReadRefs(work, path, *directory);
+  const bool holds_nothing =
+      now.head().empty() && now.branches().empty() && now.refs().empty() && now.index().empty();
+  if (holds_nothing || (!now.branch().empty() && !IsValidRef(BranchRef(now.branch())))) {
+    return false;
+  }
+  v1::StoredRepository first;
+  first.set_complete(true);
+  first.set_path(path);
+  first.set_git_directory(*directory);
+  first.set_branch(now.branch());
+  const bool exists = project.Stat(Beneath(path, ".git")).has_value();
+  Repository& repository = repositories.emplace_back(Repository{
+      .first = first,
+      .base = first,
+      .now = std::move(now),
+      .users = exists ? OpenUsersRepository(Beneath(places.project, path)) : GitRepository(),
+      .is_new = true});
+  if (!exists) {
+    repository.made_from = JoinPath(places.directory, "made/" + ToHex(BlobId(path)));
+    CheckGit(git_repository_init(repository.users.out(), repository.made_from.c_str(), 1),
+             "make " + repository.made_from);
+  }
+  if (repository.users == nullptr) return true;
+  objects.AddSource(ObjectsDirectory(repository.users));
+  StageObjects(work, *directory, ObjectsDirectory(repository.users), staged_);
+  objects.Refresh();
+  return true;
+}
+
+const Repository* Workspace::OwnerOf(const std::string& path) const {
+  const Repository* owner = nullptr;
+  for (const Repository& repository : repositories) {
+    const std::string& top = repository.first.path();
+    if (path == top || !IsWithin(top, path)) continue;
+    if (owner == nullptr || top.size() > owner->first.path().size()) owner = &repository;
+  }
+  return owner;
+}
+
+bool Workspace::IsNewWorktree(const std::string& path) const {
+  return !path.empty() && std::ranges::any_of(repositories, [&](const Repository& repository) {
+    return std::ranges::count(repository.new_worktrees, path, &Worktree::path) > 0;
+  });
+}
+
+std::string Workspace::WriteScratchFile(std::string_view content) const {
+  std::string path = JoinPath(staged_, "scratch");
+  WriteAll(Open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(), content, path);
+  return path;
 }
 
 void Workspace::Record(v1::StoredBase::File& file) {
@@ -112,8 +181,12 @@ const Workspace::DirectoryRules& Workspace::RulesOf(const std::string& directory
   DirectoryRules rules{.is_top = directory.empty(),
                        .is_ignored = !directory.empty() && MatchesIgnoreRule(directory, true)};
   for (const Repository& repository : repositories) {
-    if (repository.first.path() != directory) continue;
+    const bool is_worktree =
+        !directory.empty() &&
+        std::ranges::count(repository.new_worktrees, directory, &Worktree::path) > 0;
+    if (repository.first.path() != directory && !is_worktree) continue;
     rules.is_top = true;
+    rules.is_ignored = rules.is_ignored && !is_worktree;
     rules.excluded = IgnoreRules(UsersExclusions(repository.users, places.home));
   }
   if (!rules.is_ignored) {

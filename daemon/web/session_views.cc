@@ -52,6 +52,12 @@ nlohmann::json ChangesJson(Daemon& daemon, const std::string& session) {
   for (const v1::SessionChanges::Commit& commit : changes.commits()) {
     json["commits"].push_back({{"id", commit.id()}, {"subject", commit.subject()}});
   }
+  for (const v1::SessionChanges::Ref& ref : changes.refs()) {
+    const char* verb = ref.old_id().empty() ? "make " : ref.new_id().empty() ? "delete " : "move ";
+    json["notices"].push_back("an apply would " + (verb + ref.name()) +
+                              (ref.repository().empty() ? "" : " in " + ref.repository()) +
+                              (ref.detail().empty() ? "" : " (" + ref.detail() + ")"));
+  }
   return json;
 }
 

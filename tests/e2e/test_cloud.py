@@ -128,7 +128,8 @@ def test_claude_code_works_in_a_pod_and_another_home_takes_over(cluster, user, m
     assert other.sh("git log --format=%s; git status -s").ok() == "edit\nfirst\n?? notes\n"
     session(other, "apply", "--undo", "fix").ok()
     assert other.sh("git log --format=%s; git status -s").ok() == "first\n"
-    assert remote(other, "delete", "fix", input="n\n").status == 1
+    declined = remote(other, "delete", "fix", input="n\n")
+    assert declined.status == 1 and "1 changed file, 1 commit, 1 ref not applied" in declined.err
     session(other, "delete", "fix", input="y\n").ok()
     assert cluster.objects() == [] and states(user) == {}
     assert not list(other.path("~/.agentjail/sessions/.fetched").iterdir())
@@ -237,6 +238,25 @@ def test_only_certificates_go_out_and_no_apply_is_left_half_done(cluster, user, 
     assert "was interrupted" in remote(other, "delete", "--yes", "try").err
     remote(other, "apply", "try").ok()
     remote(other, "delete", "--yes", "try").ok()
+
+
+def test_stashes_tags_and_branches_come_back_and_delete_names_the_rest(cluster, user):
+    user.write("README.md", "hello\nmine\n")
+    script = """
+        git stash -qm mine; git tag -am note v1
+        git switch -qc side; echo 1 > one; git add one; git commit -qm one; git switch -q main
+    """
+    user.run(launch(script)).ok()
+    declined = remote(user, "delete", "try", input="n\n")
+    for name in ("refs/stash", "refs/tags/v1", "refs/heads/side", "modified README.md"):
+        assert name in declined.err
+    remote(user, "apply", "try").ok()
+    look = "git log --format=%s side; git tag -n; git stash pop -q; cat README.md"
+    assert user.sh(look).ok().split() == ["one", "first", "v1", "note", "hello", "mine"]
+    remote(user, "resume", "try", "--", "git", "tag", "v2").ok()
+    deleted = json.loads(remote(user, "delete", "--yes", "--json", "try").ok())
+    assert [line.split(":")[0] for line in deleted["not_applied"]] == ["ref refs/tags/v2"]
+    assert cluster.objects() == []
 
 
 def test_work_goes_on_when_the_terminal_disconnects(cluster, user):
@@ -369,9 +389,15 @@ def test_a_broken_upload_or_a_missing_program_leaves_nothing(cluster, user):
     result = user.run(["agentjail", "codex", "--cloud"])
     assert result.status == 127 and "--agent codex" in result.err and cluster.objects() == []
 
+    # This kubectl holds the launch at its upload until the signal comes.
+    held = user.root / "held"
+    wait = f"touch {held}; while kill -0 $PPID; do sleep 0.1; done; exit"
+    hold = f'case "$*" in *receive*) {wait};; esac'
+    user.write(broken, f'#!/bin/sh\n{hold}\nexec {kubernetes.KUBECTL} "$@"\n', 0o755)
     for number in (signal.SIGINT, signal.SIGKILL):
-        process = user.spawn(launch("true"))
-        assert "starting" in process.stderr.readline()
+        process = user.spawn(launch("true"), env={"PATH": f"{broken.parent}:{user.env['PATH']}"})
+        wait_until(held.exists, "the upload to begin", 300)
+        held.unlink()
         os.killpg(process.pid, number)
         process.wait(60)
         assert states(user) == ({} if number == signal.SIGINT else {"try": "incomplete"})

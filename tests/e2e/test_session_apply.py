@@ -79,7 +79,7 @@ def test_commits_come_back_as_they_are(box):
         echo later >> a; git rev-parse HEAD side
         """,
     )
-    assert [commit["subject"] for commit in diff(box)["commits"]] == ["one", "two"]
+    assert [commit["subject"] for commit in diff(box)["commits"]] == ["one", "two", "aside"]
     apply(box).ok()
     assert box.sh("git rev-parse HEAD side; git fsck --strict --no-dangling").ok() == tip
     assert box.sh(LOG).ok() == "two\none\nfiles\nfirst\n M README.md\n M a\nM  c\n"
@@ -158,8 +158,8 @@ def test_a_stopped_apply_says_what_it_leaves_out_and_promises_no_branch(box):
     box.sh("echo ours >> a; git commit -qam ours").ok()
     stopped = apply(box)
     assert "files that git ignores are left out" in stopped.err
-    assert "session/try/main" not in stopped.err + apply(box, "--json").out
-    assert "session/try/main" in apply(box, "--conflicts=skip").err
+    assert "session/try/main" not in stopped.out + stopped.err + apply(box, "--json").out
+    assert "session/try/main" in apply(box, "--conflicts=skip").out
 
 
 def test_triggers_stay_behind_in_files_and_in_commits(box):
@@ -203,7 +203,7 @@ def test_a_bare_repository_comes_back_neither_in_a_commit_nor_in_parts(box, fold
 def test_delete_tells_of_work_on_another_branch(box):
     work(box, "git switch -qc fix; echo fixed >> a; git commit -qam fix; git switch -q main")
     declined = session(box, "delete", "try", input="n\n")
-    assert declined.status == 1 and "also changed the branch fix" in declined.err
+    assert declined.status == 1 and "not applied: ref refs/heads/fix: new" in declined.err
 
 
 def test_no_link_is_followed_on_either_side(box):
@@ -317,7 +317,7 @@ def test_repository_layouts(box, layout):
     box.cwd = {"main": box.project, "submodule": box.path("lib")}.get(layout, box.home / layout)
     nested = layout in ("main", "worktree")
     before = snapshot(box.project, with_git=True)
-    script = "echo 1 >> a; git add -A; git commit -qm theirs"
+    script = "echo 1 >> a; git add -A; git commit -qm theirs; git tag v1; echo 2 >> a; git stash -q"
     work(box, f"(cd lib; {script})\n" * nested + script)
     assert snapshot(box.project, with_git=True) == before
     if layout != "unborn":
@@ -326,6 +326,9 @@ def test_repository_layouts(box, layout):
     assert box.sh("git status --short; git fsck --no-dangling 2>/dev/null").ok() == ""
     for directory in [".", "lib"][: 1 + nested]:
         assert "theirs" in box.sh('git -C "$1" log --format=%s', directory).ok()
+        assert (
+            "+2" in box.sh('cd "$1"; git rev-parse v1; git stash show -p stash@{0}', directory).ok()
+        )
 
 
 def test_a_locked_index_and_a_full_disk_lose_nothing(box):
@@ -368,7 +371,8 @@ def kill_daemon_during(box, flags, call, count):
 def test_killed_at_any_step_it_can_be_finished_or_undone(box, call):
     if os.uname().machine != "x86_64" and call in ("rename", "link"):
         pytest.skip("this processor has only the *at form of the call")
-    work(box, "sed -i 1d a; git rm -q b; git commit -qam one; mkdir d; ln -s a d/link")
+    script = "sed -i 1d a; git rm -q b; git commit -qam one; echo 1 >> c; git stash -q"
+    work(box, script + "; mkdir d; ln -s a d/link")
     box.sh("echo ours >> a").ok()
     before = whole_state(box)
     saved = box.root / "saved"

@@ -212,10 +212,10 @@ def test_a_full_disk_leaves_nothing_half_made(box):
         machine.admin("umount", "-l", sessions)
 
 
-def test_a_session_of_the_first_release_still_opens(box):
-    """fixtures/README.md says how the archive was made. It is never made again."""
+def unpack_old_session(box, version):
+    """fixtures/README.md says how the archives were made. They are never made again."""
     machine.remove_tree(box.project)
-    with tarfile.open(FIXTURES / "session-v1.tar.gz") as archive:
+    with tarfile.open(FIXTURES / f"session-v{version}.tar.gz") as archive:
         archive.extractall(box.home)
     for path in [box.home, *box.home.rglob("*")]:
         box.own(path)
@@ -228,6 +228,37 @@ def test_a_session_of_the_first_release_still_opens(box):
 
     for file, number in [("record", 3), ("record", 5), ("applies/1", 3)]:
         set_field(file, number, bytes(box.project))
+
+
+def test_a_session_in_format_1_gives_all_its_work(box):
+    unpack_old_session(box, 1)
+    box.sh("git tag mine; echo mine >> README.md; git stash -qm mine").ok()
+    script = """
+        git stash -qum theirs; git tag v1; git switch -qc side; git commit -qm side --allow-empty
+        git switch -q main; echo only > staged; git add staged; rm staged
+    """
+    work(box, script, name="old")
+    session(box, "apply", "old").ok()
+    look = "git tag; git stash list --format=%gs; git log --format=%s -1 side; git status -s"
+    assert box.sh(look + "; git show stash^3:draft").ok().splitlines() == [
+        *("mine", "v1", "On main: theirs", "On main: mine", "side", "AD staged", "draft", "more")
+    ]
+    assert session(box, "delete", "--yes", "old").err == ""
+
+
+def test_a_session_in_format_2_still_opens(box):
+    unpack_old_session(box, 2)
+    assert [ref["name"] for ref in diff(box, name="old")["refs"]] == ["refs/tags/v2"]
+    session(box, "apply", "old").ok()
+    look = "git tag; git stash list --format=%gs; git status -s"
+    assert box.sh(look).ok() == "v1\nv2\nOn main: aside\nA  staged\n"
+    for _ in range(2):
+        session(box, "apply", "--undo", "old").ok()
+    assert box.sh(look).ok() == "M  README.md\n"
+
+
+def test_a_session_of_the_first_release_still_opens(box):
+    unpack_old_session(box, 1)
     assert listed(box)["old"]["state"] == "stopped"
     assert session(box, "resume", "old").ok() == "green\n"
     changes = diff(box, name="old")

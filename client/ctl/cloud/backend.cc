@@ -4,10 +4,12 @@
 #include <filesystem>
 
 #include "base/files.h"
+#include "base/session_log.h"
 #include "base/text.h"
 #include "client/ctl/cloud/launch.h"
 #include "client/ctl/cloud/local_files.h"
 #include "client/ctl/cloud/session_pod.h"
+#include "client/ctl/session/review.h"
 #include "client/ctl/times.h"
 
 namespace agentjail::cloud {
@@ -101,15 +103,18 @@ class CloudBackend : public ctl::SessionBackend {
                       " was interrupted; first finish it with `session apply " + name +
                       "`, or take it back with --undo");
     }
-    if (!yes && !ctl::Confirm(std::string("Delete the ") + session.State() + " remote session " +
-                              name + ", with all that was not applied? This cannot be undone.")) {
+    const std::string state = session.State();
+    const ctl::Unapplied unapplied = FindUnapplied(situation, session);
+    unapplied.Print();
+    if (!yes && !ctl::Confirm("Delete the " + state + " remote session " + name + unapplied.clause +
+                              "? This cannot be undone.")) {
       ctl::Warn("nothing was deleted; answer yes, or pass --yes");
       return 1;
     }
     RemoveSession(situation.cluster, name);
     LocalFiles(session.record).Remove();
     session.pod = nullptr;
-    return Report(session, "deleted");
+    return Report(session, "deleted", &unapplied);
   }
 
   int ShowLogs(const std::string& name, bool follow) override {
@@ -117,10 +122,11 @@ class CloudBackend : public ctl::SessionBackend {
     RemoteSession& session = situation.Require(name);
     ctl::LogPrinter printer(options_.json);
     bool was_active = session.IsActive();
-    size_t shown = 0;
+    SessionLogPosition shown;
     const auto print = [&](const char* verb) {
-      const auto kubectl = situation.cluster.Exec(session.object(), {verb, std::to_string(shown)});
-      for (std::string block; !(block = kubectl->Read()).empty(); shown += block.size()) {
+      const auto kubectl =
+          situation.cluster.Exec(session.object(), {verb, std::to_string(shown.get())});
+      for (std::string block; !(block = kubectl->Read()).empty(); shown.Add(block)) {
         printer.Add(block);
       }
       situation.cluster.Finish(*kubectl);
@@ -181,9 +187,31 @@ class CloudBackend : public ctl::SessionBackend {
   }
 
  private:
-  int Report(const RemoteSession& session, const char* state) const {
-    options_.json ? ctl::PrintJson(SessionJson(session, state))
-                  : ctl::PrintLine(session.record.name + " is " + state);
+  // A session whose pod cannot start must still be possible to delete.
+  ctl::Unapplied FindUnapplied(const Situation& situation, RemoteSession& session) const {
+    if (!session.record.uploaded) return {};
+    const bool was_active = session.IsActive();
+    ctl::Unapplied unapplied;
+    try {
+      LocalFiles files(session.record);
+      WithPod(situation, session, [&] { files.Fetch(situation.cluster, /*with_ignored=*/false); });
+      std::optional<std::string> project = files.FindProject(situation.plan.project());
+      if (!project) files.Seed(project.emplace(files.MakeStandIn()));
+      unapplied = ctl::Unapplied::Find(options_, session.record.name, files.Describe(*project));
+    } catch (const std::exception& error) {
+      unapplied = ctl::Unapplied::Unknown(error.what());
+    }
+    StopCatchingInterrupts();
+    ctl::Warn(std::string("new files that git ignores are not looked for") +
+              (was_active ? ", and the session is still at work" : ""));
+    return unapplied;
+  }
+
+  int Report(const RemoteSession& session, const char* state,
+             const ctl::Unapplied* unapplied = nullptr) const {
+    Json json = SessionJson(session, state);
+    if (unapplied != nullptr) json["not_applied"] = unapplied->lines;
+    options_.json ? ctl::PrintJson(json) : ctl::PrintLine(session.record.name + " is " + state);
     return 0;
   }
 

@@ -19,10 +19,12 @@ namespace {
 constexpr size_t kMaxProcessOutput = size_t{256} << 20;
 
 volatile std::sig_atomic_t interrupted = 0;
+bool threw_interrupted = false;
 
 void ThrowIfInterrupted() {
   if (interrupted == 0) return;
   interrupted = 0;
+  threw_interrupted = true;
   throw UserError("interrupted");
 }
 
@@ -47,6 +49,13 @@ void CatchInterrupts() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     if (signal(number, SIG_IGN) != SIG_IGN) sigaction(number, &action, nullptr);
   }
+}
+
+void StopCatchingInterrupts() {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    if (signal(number, SIG_DFL) == SIG_IGN) signal(number, SIG_IGN);
+  }
+  if (interrupted != 0 || threw_interrupted) throw UserError("interrupted");
 }
 
 Process::Process(const std::vector<std::string>& argv, bool own_group) {

@@ -15,6 +15,9 @@ namespace agentjail::cloud {
 // can be taken back.
 void CatchInterrupts();
 
+// Throws if one was caught, even if that has made a Process throw already.
+void StopCatchingInterrupts();
+
 // A program with a pipe for each of input and output. It is killed when this is destroyed.
 class Process {
  public:

@@ -1,6 +1,6 @@
 #include "client/ctl/session/local_backend.h"
 
-#include <fcntl.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -8,10 +8,12 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "base/session_log.h"
 #include "base/session_names.h"
 #include "base/state.h"
 #include "base/text.h"
 #include "client/ctl/output.h"
+#include "client/ctl/session/review.h"
 #include "client/ctl/times.h"
 
 namespace agentjail::ctl {
@@ -119,29 +121,39 @@ class LocalBackend : public SessionBackend {
 
   int Delete(const std::string& name, bool yes) override {
     const v1::Session session = Find(name);
-    if (!yes && !Confirm("Delete the " + session.state() + " session " + name + Unapplied(name) +
+    const bool is_active = session.state() == "active";
+    if (yes && is_active) CallSessions<v1::Session>("Stop", QueryFor(name));
+    const Unapplied unapplied = Unapplied::Find(options_, name, {});
+    unapplied.Print();
+    if (!yes && !Confirm("Delete the " + session.state() + " session " + name + unapplied.clause +
                          "? This cannot be undone.")) {
       Warn("nothing was deleted; answer yes, or pass --yes");
       return 1;
     }
-    return Report(CallSessions<v1::Session>("Delete", QueryFor(name)));
+    if (!yes && Find(name).last_active() != session.last_active()) {
+      CallSessions<v1::Session>("Stop", QueryFor(name));
+      if (Unapplied::Find(options_, name, {}).lines != unapplied.lines) {
+        Warn("it has done more since the question, so that is asked again");
+        return Delete(name, yes);
+      }
+    }
+    return Report(CallSessions<v1::Session>("Delete", QueryFor(name)), &unapplied);
   }
 
   int ShowLogs(const std::string& name, bool follow) override {
     const std::string path = SessionLog(StateDirectory(HomeDirectory()), name);
-    const UniqueFd log(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!log) {
+    if (access(path.c_str(), F_OK) == -1) {
       Warn(name + " has only run in a terminal, whose output is not kept; for what it did, see: " +
            "agentjailctl audit --session " + name);
       return 0;
     }
     LogPrinter printer(options_.json);
+    SessionLogReader log(path);
     for (bool goes_on = true; goes_on;) {
-      goes_on = follow && Find(name).state() == "active";
-      char buffer[1 << 16];
-      while (const ssize_t count = Check(read(log.get(), buffer, sizeof buffer), "read", path)) {
-        printer.Add({buffer, static_cast<size_t>(count)});
-      }
+      const bool active = Find(name).state() == "active";
+      if (!active) log.AwaitWriter();
+      while (const std::optional<std::string> block = log.Read()) printer.Add(*block);
+      goes_on = follow && active;
       if (goes_on) std::this_thread::sleep_for(std::chrono::milliseconds(200));
     }
     printer.Finish();
@@ -187,24 +199,10 @@ class LocalBackend : public SessionBackend {
     throw UserError("there is no session " + name + "; see: agentjailctl session list");
   }
 
-  std::string Unapplied(const std::string& name) const {
-    v1::SessionReview review;
-    review.set_name(name);
-    *review.mutable_context() = MakeContext(options_.scope);
-    try {
-      const auto changes = CallSessions<v1::SessionChanges>("Diff", review);
-      WarnAll(changes.notices());  // Such as of other branches, which are not counted.
-      if (changes.files().empty() && changes.commits().empty()) return "";
-      return ", with " + Plural(changes.files_size(), "changed file", "changed files") + " and " +
-             Plural(changes.commits_size(), "commit", "commits") + " not applied";
-    } catch (const UserError&) {
-      return ", whose changes cannot be counted";
-    }
-  }
-
-  int Report(const v1::Session& session) const {
-    options_.json ? PrintJson(SessionJson(session))
-                  : PrintLine(session.name() + " is " + session.state());
+  int Report(const v1::Session& session, const Unapplied* unapplied = nullptr) const {
+    Json json = SessionJson(session);
+    if (unapplied != nullptr) json["not_applied"] = unapplied->lines;
+    options_.json ? PrintJson(json) : PrintLine(session.name() + " is " + session.state());
     return 0;
   }
 

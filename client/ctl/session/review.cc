@@ -27,7 +27,11 @@ Json ChangesJson(const std::string& name, const v1::SessionChanges& changes) {
                {"applied", changes.applied()},
                {"files", Json::array()},
                {"commits", Json::array()},
+               {"refs", Json::array()},
+               {"staged", JsonList(changes.staged())},
+               {"lfs_objects", changes.lfs_objects()},
                {"conflicts", Json::array()},
+               {"left_behind", JsonList(changes.left_behind())},
                {"notices", JsonList(changes.notices())}};
   for (const ChangedFile& file : changes.files()) {
     json["files"].push_back({{"path", file.path()},
@@ -39,11 +43,21 @@ Json ChangesJson(const std::string& name, const v1::SessionChanges& changes) {
                              {"added_lines", file.added_lines()},
                              {"removed_lines", file.removed_lines()},
                              {"withheld", or_null(file.withheld())},
+                             {"elsewhere", or_null(file.elsewhere())},
                              {"patch", or_null(file.patch())}});
   }
   for (const v1::SessionChanges::Commit& commit : changes.commits()) {
-    json["commits"].push_back(
-        {{"repository", commit.repository()}, {"id", commit.id()}, {"subject", commit.subject()}});
+    json["commits"].push_back({{"repository", commit.repository()},
+                               {"id", commit.id()},
+                               {"subject", commit.subject()},
+                               {"ref", commit.ref()}});
+  }
+  for (const v1::SessionChanges::Ref& ref : changes.refs()) {
+    json["refs"].push_back({{"repository", ref.repository()},
+                            {"name", ref.name()},
+                            {"old_id", or_null(ref.old_id())},
+                            {"new_id", or_null(ref.new_id())},
+                            {"detail", or_null(ref.detail())}});
   }
   for (const v1::SessionChanges::Conflict& conflict : changes.conflicts()) {
     json["conflicts"].push_back({{"path", conflict.path()}, {"reason", conflict.reason()}});
@@ -51,11 +65,33 @@ Json ChangesJson(const std::string& name, const v1::SessionChanges& changes) {
   return json;
 }
 
-void PrintCommits(const v1::SessionChanges& changes) {
+std::string InRepository(const std::string& path) {
+  return path.empty() ? "" : " (in " + path + ")";
+}
+
+std::string RefLine(const v1::SessionChanges::Ref& ref) {
+  const std::string from = ref.old_id().substr(0, 10);
+  const std::string to = ref.new_id().substr(0, 10);
+  const std::string change = from.empty() ? "new at " + to
+                             : to.empty() ? "deleted, was " + from
+                                          : from + " -> " + to;
+  return "ref " + ref.name() + InRepository(ref.repository()) + ": " + change +
+         (ref.detail().empty() ? "" : " (" + ref.detail() + ")");
+}
+
+// All that comes back through git.
+std::vector<std::string> GitLines(const v1::SessionChanges& changes) {
+  std::vector<std::string> lines;
   for (const v1::SessionChanges::Commit& commit : changes.commits()) {
-    PrintLine("commit " + commit.id().substr(0, 10) + " " + commit.subject() +
-              (commit.repository().empty() ? "" : " (in " + commit.repository() + ")"));
+    lines.push_back("commit " + commit.id().substr(0, 10) + " " + commit.subject() +
+                    InRepository(commit.repository()));
   }
+  for (const v1::SessionChanges::Ref& ref : changes.refs()) lines.push_back(RefLine(ref));
+  for (const std::string& path : changes.staged()) lines.push_back("index " + path);
+  if (changes.lfs_objects() > 0) {
+    lines.push_back(Plural(changes.lfs_objects(), "LFS object", "LFS objects"));
+  }
+  return lines;
 }
 
 bool ChangesMode(const ChangedFile& file) {
@@ -64,6 +100,7 @@ bool ChangesMode(const ChangedFile& file) {
 
 std::string Summary(const ChangedFile& file) {
   if (!file.withheld().empty()) return file.withheld();
+  if (!file.elsewhere().empty()) return "not in your files, but in " + file.elsewhere();
   std::string summary = file.binary() ? "binary" : "";
   if (file.added_lines() + file.removed_lines() > 0) {
     summary =
@@ -90,6 +127,7 @@ void PrintFileList(const v1::SessionChanges& changes) {
 void PrintPatches(const v1::SessionChanges& changes) {
   for (const ChangedFile& file : changes.files()) {
     if (!file.withheld().empty()) PrintLine("# withheld: " + file.path() + ": " + file.withheld());
+    if (!file.elsewhere().empty()) PrintLine("# " + file.path() + ": " + Summary(file));
     if (ChangesMode(file) &&
         file.patch().find("\nnew mode " + Octal(file.new_mode())) == std::string::npos) {
       PrintLine("# mode " + Octal(file.old_mode()) + " -> " + Octal(file.new_mode()) + ": " +
@@ -107,9 +145,10 @@ void PrintPatches(const v1::SessionChanges& changes) {
 }
 
 void PrintDiff(const Reviewer& flags, const std::string& name, const v1::SessionChanges& changes) {
-  if (changes.files().empty() && changes.commits().empty()) return Warn(name + " has no changes");
+  const std::vector<std::string> git_lines = GitLines(changes);
+  if (changes.files().empty() && git_lines.empty()) return Warn(name + " has no changes");
   if (!flags.raw) {
-    PrintCommits(changes);
+    for (const std::string& line : git_lines) PrintLine(line);
     return flags.stat ? PrintFileList(changes) : PrintPatches(changes);
   }
   for (const ChangedFile& file : changes.files()) {
@@ -122,7 +161,7 @@ void PrintOutcome(const Reviewer& flags, bool undoing, const std::string& name,
                   const v1::SessionChanges& changes) {
   const bool stopped = !changes.conflicts().empty() && !changes.applied() && !flags.dry_run;
   if (!stopped) {
-    PrintCommits(changes);
+    for (const std::string& line : GitLines(changes)) PrintLine(line);
     PrintFileList(changes);
   }
   for (const v1::SessionChanges::Conflict& conflict : changes.conflicts()) {
@@ -145,17 +184,69 @@ void PrintOutcome(const Reviewer& flags, bool undoing, const std::string& name,
   }
 }
 
+// Files that come back in a commit or a stash entry count as applied once that is.
+std::vector<std::string> UnappliedLines(const v1::SessionChanges& changes) {
+  std::vector<std::string> lines = GitLines(changes);
+  for (const ChangedFile& file : changes.files()) {
+    if (!file.withheld().empty()) {
+      lines.push_back("withheld " + file.path() + ": " + file.withheld());
+    } else if (file.elsewhere().empty()) {
+      lines.push_back(file.status() + " " + file.path());
+    }
+  }
+  lines.insert(lines.end(), changes.left_behind().begin(), changes.left_behind().end());
+  return lines;
+}
+
+v1::SessionReview ReviewOf(const Options& options, const std::string& name,
+                           const v1::FetchedSession& fetched) {
+  v1::SessionReview review;
+  review.set_name(name);
+  if (!fetched.id().empty()) *review.mutable_fetched() = fetched;
+  *review.mutable_context() = MakeContext(options.scope);
+  return review;
+}
+
 }  // namespace
+
+Unapplied Unapplied::Find(const Options& options, const std::string& name,
+                          const v1::FetchedSession& fetched) {
+  v1::SessionChanges changes;
+  try {
+    changes = CallSessions<v1::SessionChanges>("Diff", ReviewOf(options, name, fetched));
+  } catch (const UserError& error) {
+    return Unknown(error.what());
+  }
+  const size_t files = std::ranges::count_if(
+      changes.files(), [](const ChangedFile& file) { return file.elsewhere().empty(); });
+  std::vector<std::string> counts;
+  if (files > 0) counts.push_back(Plural(files, "changed file", "changed files"));
+  if (!changes.commits().empty()) {
+    counts.push_back(Plural(changes.commits_size(), "commit", "commits"));
+  }
+  if (!changes.refs().empty()) counts.push_back(Plural(changes.refs_size(), "ref", "refs"));
+  Unapplied found{.lines = UnappliedLines(changes)};
+  if (!found.lines.empty()) {
+    found.clause = ", with " + (counts.empty() ? "work" : Join(counts, ", ")) + " not applied";
+  }
+  return found;
+}
+
+Unapplied Unapplied::Unknown(const std::string& reason) {
+  return {.lines = {"its changes cannot be listed: " + reason},
+          .clause = ", with all that was not applied"};
+}
+
+void Unapplied::Print() const {
+  for (const std::string& line : lines) Warn("not applied: " + line);
+}
 
 int Reviewer::Run(const Options& options, Action action, const std::string& name,
                   const v1::FetchedSession& fetched) const {
   if (raw && isatty(STDOUT_FILENO) == 1) {
     throw UserError("--raw prints the session's bytes as they are; send it to a file or a pipe");
   }
-  v1::SessionReview review;
-  review.set_name(name);
-  if (!fetched.id().empty()) *review.mutable_fetched() = fetched;
-  *review.mutable_context() = MakeContext(options.scope);
+  v1::SessionReview review = ReviewOf(options, name, fetched);
   review.set_all(all);
   review.set_ignored(ignored);
   review.set_patch(action == kDiff && !stat);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "client/ctl/commands.h"
 #include "proto/session.pb.h"
@@ -22,6 +22,18 @@ struct Reviewer {
   bool raw = false;
   bool dry_run = false;
   std::string conflicts = "stop";
+};
+
+// What deleting a session would lose.
+struct Unapplied {
+  static Unapplied Find(const Options& options, const std::string& name,
+                        const v1::FetchedSession& fetched);
+  static Unapplied Unknown(const std::string& reason);
+
+  void Print() const;
+
+  std::vector<std::string> lines;
+  std::string clause;  // For the question.
 };
 
 }  // namespace agentjail::ctl

@@ -55,8 +55,9 @@ def snapshot(root: Path, with_git: bool = False) -> dict[str, tuple[int, bytes |
 
 
 def whole_state(box: Box) -> tuple[object, str]:
-    """All of the project that an apply may change: files, index and branches."""
+    """All of the project that an apply may change: files, index, refs and stashes."""
     script = "git ls-files --stage; git for-each-ref; git rev-parse HEAD; find .git -name '*.lock'"
+    script += "; git stash list --format='%H %gs'"
     return snapshot(box.project), box.sh(script).ok()
 
 
