@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/pod_layout.h"
+#include "base/session_log.h"
 #include "client/ctl/pod/files.h"
 #include "client/ctl/pod/frames.h"
 #include "client/ctl/pod/server.h"
@@ -39,13 +40,9 @@ void RelayFrames(int server) {
 
 // A follower holds no connection, so the pod ends with its command, and the follower with the pod.
 void SendLog(const std::string& start, bool follow) {
-  UniqueFd log;
+  SessionLogReader log(LogPath(), std::stoull(start));
   do {
-    if (!log) {
-      log.reset(open(LogPath().c_str(), O_RDONLY | O_CLOEXEC));
-      lseek(log.get(), std::stoll(start), SEEK_SET);
-    }
-    while (const std::optional<std::string> block = ReadSome(log.get())) {
+    while (const std::optional<std::string> block = log.Read()) {
       WriteAll(STDOUT_FILENO, *block, "standard output");
     }
   } while (follow && usleep(20'000) == 0);

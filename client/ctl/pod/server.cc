@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "base/pod_layout.h"
+#include "base/session_log.h"
 #include "base/unix_socket.h"
 #include "client/ctl/pod/command.h"
 #include "client/ctl/pod/frames.h"
@@ -213,7 +214,10 @@ class Server {
       return connection.Send(StatusFrame(refusal != nullptr ? refusal->status : 1));
     }
     // On a full volume the output is still passed on.
-    log_.reset(open(LogPath().c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+    try {
+      log_.emplace(LogPath());
+    } catch (const std::system_error&) {  // A full volume must not keep the command from running.
+    }
     connection.attached = !orders.detach();
     connection.gives_input = !command_.in_terminal;
     answer.set_running_in_terminal(command_.in_terminal);
@@ -246,7 +250,7 @@ class Server {
     v1::PodFrame frame;
     stream == 0 ? frame.set_output(bytes) : frame.set_errors(bytes);
     Broadcast(frame);
-    if (!command_.in_terminal) WriteSome(log_.get(), bytes);
+    if (!command_.in_terminal && log_) log_->Add(bytes);
   }
 
   void Tell(const std::string& message) {
@@ -292,7 +296,7 @@ class Server {
 
   UniqueFd signals_;
   UniqueFd listener_;
-  UniqueFd log_;
+  std::optional<SessionLogWriter> log_;
   std::list<Connection> connections_;
   Command command_;
   std::string input_;
