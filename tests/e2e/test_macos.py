@@ -81,7 +81,11 @@ def test_permish_gets_a_fresh_temporary_directory(mac):
     assert f"={mac.cwd}\0" in mac.read("~/parameters") and mac.read("~/profile").isascii()
 
 
-def test_without_sandbox_exec_the_shield_warns_and_the_rest_refuse(bare_mac):
+def test_without_sandbox_exec_only_a_launch_that_accepts_it_runs(bare_mac):
+    refused = bare_mac.shield("echo ran")
+    assert (refused.status, refused.out) == (1, "")
+    assert "sandbox-exec" in refused.err and "--no-sandbox" in refused.err
+    bare_mac.env["AGENTJAIL_SHIELD_ALLOW_UNSANDBOXED"] = "1"
     result = bare_mac.shield("echo ran")
     assert result.ok() == "ran\n" and "NOT SANDBOXED" in result.err and "sandbox-exec" in result.err
     assert bare_mac.run(["permish", "--", "true"]).status == 127

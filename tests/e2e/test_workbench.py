@@ -15,7 +15,7 @@ def workbench(box):
         box.write(box.root / source.name, source.read_text())
 
     def run(*arguments):
-        after = ["--after", "agentjailctl daemon stop"]
+        after = ["--after", "agentjailctl daemon stop --force"]
         result = box.run(
             ["python3", "-B", box.root / "workbench.py", *after, *arguments],
             timeout=280,
@@ -35,7 +35,15 @@ def test_shield(workbench):
     assert workbench("--", "agentjail-shield", "--") == "work 34/34, guard 23/23"
 
 
-@pytest.mark.parametrize("host", ["container", "container-abi2", "ubuntu-abi4", "no-landlock"])
+@pytest.mark.parametrize(
+    "host",
+    [
+        "ubuntu-abi4",
+        pytest.param("container", marks=pytest.mark.slow),
+        pytest.param("container-abi2", marks=pytest.mark.slow),
+        pytest.param("no-landlock", marks=pytest.mark.slow),
+    ],
+)
 def test_lower_tiers(box, workbench, host):
     tiers.move_to(box, host)
     # The workbench gives each case an environment of its own.

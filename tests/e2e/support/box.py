@@ -210,7 +210,7 @@ class Box:
                     stream.close()
         log = self.home / ".agentjail/daemon.log"
         if machine.OTHER_DAEMON and os.path.isfile(log):
-            self.ctl("daemon", "stop", cwd="/")  # Leaks are reported at exit.
+            self.ctl("daemon", "stop", "--force", cwd="/")  # Leaks are reported at exit.
         text = log.read_text(errors="replace") if os.path.isfile(log) else ""
         if show_log:
             print(text)
