@@ -166,7 +166,8 @@ class StateView {
     Copy(file, JoinPath(real_, file.name), JoinPath(copy_, file.name));
   }
 
-  // HOME is read-only, so the agent rewrites this one in place.
+  // HOME is read-only, so the agent could neither lock nor replace this one there.
+  // With the variable set, it looks in the state directory.
   void CopyHomeSettings() {
     const SettingsFile& file = profile_.home_settings;
     const std::string real = HomeSettingsPath(profile_, spec_);
@@ -176,9 +177,13 @@ class StateView {
     if (makes_files_ && host_.Stat(real).kind == NodeKind::kAbsent) {
       WriteFileAtomically(real, "{}\n");
     }
-    if (!mounted_) return Copy(file, real, JoinPath(copy_, file.name));
-    const std::string copy = JoinPath(ParentOf(copy_), file.name);
+    // A running sandbox keeps the place that it was given.
+    const std::string beside = JoinPath(ParentOf(copy_), file.name);
+    const bool is_beside = preparation_.resumed && host_.Stat(beside).kind == NodeKind::kFile;
+    const std::string copy = is_beside ? beside : JoinPath(copy_, file.name);
     Copy(file, real, copy);
+    if (!mounted_) return;
+    spec_.environment[std::string(profile_.state_variable)] = StatePath(profile_, spec_);
     if (makes_files_) MakeIfAbsent(copy);
     Request(BackedBy(WritableRule(real), copy));
   }

@@ -110,11 +110,30 @@ class Planner {
       const bool writable = rule.access == Access::kWrite;
       Complete(steps_.Tmpfs(path, path == "/tmp" ? 01777 : 0700, writable), around);
       views_[path] = {.kind = View::kTmpfs, .access = rule.access};
+    } else if (const std::string twin = PathInPrivateDirectory(around, rule); !twin.empty()) {
+      MakeParents(around, path);
+      steps_.Symlink(path, twin);
+      made_.insert(path);
     } else if (mirrors_.contains(path)) {
       PlaceMirror(around, path);
     } else {
       PlaceBind(around, path, item.kind, rule);
     }
+  }
+
+  // Where else the sandbox sees this file of an agent's, if it does. It can be replaced there,
+  // which a link follows and a bind would not.
+  std::string PathInPrivateDirectory(const PlacedView& around, const PathRule& file) const {
+    if (around.second.kind != View::kTmpfs || file.backing != Backing::kOtherPath ||
+        file.path_class != PathClass::kAgentState || file.kind != NodeKind::kFile) {
+      return "";
+    }
+    for (const auto& [path, rule] : files_.all()) {
+      if (rule.backing == Backing::kOtherPath && rule.content == ParentOf(file.content)) {
+        return JoinPath(path, BaseName(file.content));
+      }
+    }
+    return "";
   }
 
   void MakeParents(const PlacedView& around, std::string_view path) {

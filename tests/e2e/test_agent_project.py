@@ -219,6 +219,7 @@ def work_in_a_teams_project(box, launcher):
         "git add -A; git commit -qm work; git show --format=%s --name-status",
     ]
     model = run_agent(box, "claude", steps, launcher=launcher)
+    wait_for_exit(box)
     for word in (
         "ships-a-release",
         "Tag-first",

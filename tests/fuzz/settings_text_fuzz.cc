@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "policy/agents/merge_state.h"
 #include "policy/agents/toml.h"
 
 namespace agentjail {
@@ -25,6 +26,14 @@ void CheckEdit(std::string text, const auto& parse, const auto& set) {
   if (shown(parse(text, "file")) != shown(wanted)) std::abort();
 }
 
+// Whatever one side holds, it stands if the other side changed nothing.
+void CheckMerge(const std::string& text) {
+  agents::IsCompleteState("a.json", text);
+  const char* base = R"({"a": {"b": "old"}})";
+  if (agents::MergeState("a.json", {base, base, text}).value_or(text) != text) std::abort();
+  agents::MergeState("a.json", {base, text, R"({"a": {"b": "new", "c": 1}})"});
+}
+
 }  // namespace
 }  // namespace agentjail
 
@@ -32,5 +41,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string text(data, data + size);
   agentjail::CheckEdit(text, agentjail::ParseJsonSettings, agentjail::SetJsonMember);
   agentjail::CheckEdit(text, agentjail::agents::ParseToml, agentjail::agents::SetTomlKey);
+  agentjail::CheckMerge(text);
   return 0;
 }

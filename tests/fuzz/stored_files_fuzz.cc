@@ -11,6 +11,7 @@
 #include "base/directories.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "daemon/agents/state_record.h"
 #include "daemon/audit/audit_spool.h"
 #include "daemon/config/preferences.h"
 #include "daemon/config/signed_policy.h"
@@ -50,7 +51,8 @@ class SessionFiles {
     MakeDirectories(root_ + "/work");
     // One file under every name, so that an input costs one write.
     file_ = Open(root_ + "/runs", O_WRONLY | O_CREAT, 0600);
-    for (const char* name : {"/work/.git", "/git/HEAD", "/git/packed-refs", "/git/refs/heads/a"}) {
+    for (const char* name : {"/work/.git", "/git/HEAD", "/git/packed-refs", "/git/refs/heads/a",
+                             "/agent-state.json"}) {
       Check(link((root_ + "/runs").c_str(), (root_ + name).c_str()), "link", name);
     }
   }
@@ -60,6 +62,7 @@ class SessionFiles {
     Check(pwrite(file_.get(), bytes.data(), bytes.size(), 0), "write", root_);
     Check(ftruncate(file_.get(), std::ssize(bytes)), "truncate", root_);
     if (sessions::ReadRuns(root_, true).total < 0) std::abort();
+    agents::ReadStateRecord(root_);
     sessions::Tree tree(root_);
     if (FindGitDirectory(tree, "work").value_or("git") != "git") std::abort();
     const v1::StoredRepository repository = ReadRefs(tree, "work", "git");

@@ -1,2 +1,8 @@
-sources = files('explain_test.cc', 'json_text_test.cc', 'merge_test.cc', 'profile_test.cc')
+sources = files(
+  'explain_test.cc',
+  'json_text_test.cc',
+  'merge_state_test.cc',
+  'merge_test.cc',
+  'profile_test.cc',
+)
 uses = []
