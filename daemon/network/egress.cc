@@ -1,6 +1,7 @@
 #include "daemon/network/egress.h"
 
 #include "base/error.h"
+#include "daemon/agents/renewal.h"
 #include "daemon/approvals/approvals.h"
 #include "daemon/host/event_loop.h"
 #include "daemon/network/page_port.h"
@@ -178,6 +179,9 @@ Task<> Egress::DialInto(const Destination& destination, std::optional<Socket>& s
 }
 
 Task<> Egress::FindRoute(Route& route) {
+  while (agents::RenewalMustWait(*spec_, route.destination.host)) {
+    co_await Sleep(agents::kRenewalRetry);
+  }
   // What must be local cannot be left to a proxy, whose own look-up nobody checks.
   std::optional<Proxy> proxy;
   if (route.verdict.may_be_public) {
