@@ -7,6 +7,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <csignal>
+#include <future>
 #include <thread>
 
 #include "base/error.h"
@@ -53,11 +54,14 @@ class NetworkCompanion : public Companion {
       own.emplace(name, Check(fcntl(descriptor.get(), F_DUPFD_CLOEXEC, 0), "duplicate", name));
     }
     if (host_proxy_) own[net::kProxyListener] = std::move(host_proxy_);
-    net::asio::post(executor_, [executor = executor_, slot = slot_, spec, parts = std::move(parts_),
-                                own = std::move(own)]() mutable {
-      *slot = std::make_shared<net::SandboxNetwork>(executor, spec, std::move(parts));
-      (*slot)->Start(spec, std::move(own));
+    // It waits, so that a failure fails the launch instead of leaving connections to hang.
+    const auto start = std::make_shared<std::packaged_task<void()>>([&] {
+      *slot_ = std::make_shared<net::SandboxNetwork>(executor_, spec, std::move(parts_));
+      (*slot_)->Start(spec, std::move(own));
     });
+    std::future<void> started = start->get_future();
+    net::asio::post(executor_, [start] { (*start)(); });
+    started.get();
   }
 
   void Update(const std::shared_ptr<const Spec>& spec) override {
