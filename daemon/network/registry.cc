@@ -5,6 +5,7 @@
 
 #include <ctime>
 #include <filesystem>
+#include <map>
 #include <mutex>
 
 #include "base/files.h"
@@ -20,7 +21,7 @@ namespace {
 // A cache file has this line, then "day N", then lines of "host HOST" and "file STAMP PATH".
 constexpr std::string_view kRegistryCacheHeader = "agentjail-registries 1\n";
 constexpr size_t kMaxRegistryFile = 1 << 20;
-constexpr auto kRegistryCacheLifetime = std::chrono::hours(24 * 30);
+constexpr size_t kMaxRegistryCaches = 64;
 
 constexpr const char* kRegistrySettings[] = {".npmrc", ".yarnrc", ".yarnrc.yml", ".config/pnpm/rc",
                                              ".config/pnpm/config.yaml"};
@@ -86,10 +87,13 @@ void WriteRegistryCache(const std::string& path, const std::string& text) {
   // Not its parents: a state directory that was deleted stays deleted.
   mkdir(directory.c_str(), 0700);
   WriteFileAtomically(path, text);
+  // By count, not by age, which a wrong clock would make up.
+  std::multimap<fs::file_time_type, fs::path> others;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
-    if (entry.last_write_time() + kRegistryCacheLifetime < fs::file_time_type::clock::now()) {
-      fs::remove(entry);
-    }
+    if (entry.path() != path) others.emplace(entry.last_write_time(), entry.path());
+  }
+  for (; others.size() >= kMaxRegistryCaches; others.erase(others.begin())) {
+    fs::remove(others.begin()->second);
   }
 }
 

@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import machine
 from support.box import bash, python, wait_until
 from support.hosts import PUBLIC
 from support.sshd import sshd
