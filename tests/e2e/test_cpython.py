@@ -15,7 +15,7 @@ from support.box import Box
 SUITE = Path(__file__).with_name("support") / "cpython_suite.py"
 HOSTS = ["full", "no-landlock", "ubuntu-abi4", "container", "container-abi2"]
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+pytestmark = pytest.mark.slow
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,7 @@ def passed_outside(run_directory, programs):
     return passed
 
 
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("host", HOSTS)
 def test_what_passes_outside_passes_inside(box, passed_outside, host):
     tier = "full" if host == "full" else tiers.HOSTS[host].tier
@@ -84,6 +85,7 @@ def test_what_passes_outside_passes_inside(box, passed_outside, host):
         return {name: text for name, (outcome, text) in outcomes.items() if outcome != "passed"}
 
     failed = failures(passed_outside)
+    print(f"{len(failed)} of {len(passed_outside)} differ")
     assert box.audit(kind="launch", verdict="allow")[0]["details"]["tier"] == tier
     assert [each.reason for each in listed if not matching(failed, each.tests)] == []
 

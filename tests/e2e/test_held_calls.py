@@ -171,7 +171,6 @@ def test_a_glob_in_dash_matches_while_children_end(each_box):
 
 UNDER_SIGNALS = """
     signal.signal(signal.SIGALRM, lambda *_: None)
-    signal.siginterrupt(signal.SIGALRM, os.sys.argv[1] == "interrupting")
     server = socket.create_server(("127.0.0.1", 0))
     results = set()
     def work():
@@ -190,19 +189,45 @@ UNDER_SIGNALS = """
     thread.start()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
     thread.join()
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)
     print(results, os.listdir(), len(os.listdir("/proc/self/fd")))
 """
 
 
 @restarts
 def test_a_signal_fails_no_held_call(each_box):
-    assert as_outside(each_box, script(UNDER_SIGNALS, "interrupting")).startswith("{0} []")
+    assert as_outside(each_box, script(UNDER_SIGNALS)).startswith("{0} []")
+
+
+SIGNALLED_MIDWAY = """
+    import fcntl
+    signal.signal(signal.SIGIO, lambda *_: None); signal.siginterrupt(signal.SIGIO, False)
+    events = fcntl.DN_CREATE | fcntl.DN_DELETE | fcntl.DN_MULTISHOT
+    fcntl.fcntl(os.open(".", os.O_RDONLY), fcntl.F_NOTIFY, events)  # Each change sends a signal.
+    results = []
+    for n in range(200):
+        file = raw("open", b"f%d" % n, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o400)
+        results += [raw("close", file), raw("mkdir", b"d%d" % n, 0o755)]
+        results += [raw("rmdir", b"d%d" % n), raw("unlink", b"f%d" % n)]
+    print(len(results) - results.count(0))
+"""
 
 
 @pytest.mark.parametrize("version", [[], ["setarch", "--uname-2.6"]])  # Old ones need more care.
 def test_a_restarted_call_is_carried_out_once(ubuntu, version):
-    argv = [*version, "agentjail", "run", "--", *script(UNDER_SIGNALS, "restarting")]
-    assert ubuntu.run(argv, cwd=ubuntu.mkdir("empty")).ok().startswith("{0} []")
+    argv = [*version, "agentjail", "run", "--", *script(SIGNALLED_MIDWAY)]
+    assert ubuntu.run(argv).ok() == "0\n"
+
+
+def test_a_kernel_that_interrupts_a_running_call_gets_its_first_result(box, monkeypatch):
+    monkeypatch.setitem(tiers.HOSTS, "5.15", tiers.LesserHost("landlock", "namespaces,killable", 1))
+    repeated = tiers.move_to(box, "5.15").run(["agentjail", "run", "--", *script(SIGNALLED_MIDWAY)])
+    assert int(repeated.ok()) < 200  # Of 800. Such a kernel can still drop an answer unseen.
+
+
+def test_listen_is_not_held_when_nothing_is_published(box):
+    box.policy("network: {publish: []}")
+    assert as_outside(box, script(UNDER_SIGNALS)).startswith("{0} []")
 
 
 @restarts
@@ -292,6 +317,21 @@ def test_debuggers_and_job_control_work_on_a_process_with_a_handler(ubuntu):
     assert as_outside(ubuntu, bash(steps, *script(stop))).endswith("TracerPid:\t0\nTrue\n7\n")
 
 
+@pytest.mark.slow
+def test_doctest_sees_no_debugger(ubuntu):
+    ubuntu.write(
+        "cases.cc",
+        """
+        #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+        #include <doctest/doctest.h>
+        TEST_CASE("first") { CHECK(1 == 2); }
+        TEST_CASE("second") { CHECK(3 == 4); }
+        """,
+    )
+    ubuntu.sh("c++ -o cases cases.cc").ok()
+    assert "2 failed" in as_outside(ubuntu, bash("../cases || echo $?"))
+
+
 def test_a_pidfd_signals_the_sandboxs_own_processes_only(ubuntu):
     other = ubuntu.spawn(["sleep", "100"])
     argv = script(
@@ -338,6 +378,36 @@ def test_a_connect_that_must_not_wait_is_in_progress(each_box, hosts):
     lines = as_outside(each_box, script(CONNECTS, "far.example.test")).splitlines()
     assert lines[0] == "EINPROGRESS [4] 0 EISCONN 1" and "ECONNREFUSED" in lines[1]
     assert lines[-1] == "hello from far.example.test"
+
+
+def test_the_stated_differences(ubuntu):
+    argv = script(
+        """
+        print(outcome(os.open, ".", os.O_TMPFILE | os.O_WRONLY))
+        print(outcome(socket.socket, socket.AF_NETLINK, socket.SOCK_RAW, 15))  # Device events.
+        server = socket.create_server("own", family=socket.AF_UNIX)
+        client = socket.socket(socket.AF_UNIX); client.connect("own")
+        peer = server.accept()[0].getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+        print(peer == os.getppid(), f"TracerPid:\\t{peer}" in open("/proc/self/status").read())
+        """
+    )
+    traced = platform.machine() == "x86_64"
+    wanted = f"ENOTSUP\nEPROTONOSUPPORT\nTrue {traced}\n"
+    assert ubuntu.run(["agentjail", "run", "--", *argv]).ok() == wanted
+
+
+def test_a_connection_ends_while_another_call_waits(each_box):
+    argv = script(
+        """
+        server = socket.create_server(("127.0.0.1", 0)); client = socket.socket()
+        os.mkfifo("fifo")
+        threading.Thread(target=open, args=("fifo", "w"), daemon=True).start()
+        time.sleep(0.2)
+        client.connect(server.getsockname()); client.close()
+        print(server.accept()[0].recv(1))
+        """
+    )
+    assert as_outside(each_box, argv) == "b''\n"
 
 
 def test_a_closed_socket_frees_its_port(each_box):

@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "base/unique_fd.h"
+#include "client/launcher/linux/thin_parent.h"
 
 namespace agentjail::supervisor {
 namespace {
@@ -153,10 +154,10 @@ bool Call::Answer(long value, int error, unsigned flags) const {
 // Older kernels can drop an answer that arrives together with a signal. A caller that was woken
 // once waits on in a way that only SIGKILL ends, and a descriptor that it cannot take wakes it.
 void Call::MakeWaitKillable() const {
-  static const int spare = eventfd(0, EFD_CLOEXEC);
+  const UniqueFd spare(eventfd(0, EFD_CLOEXEC));
   const seccomp_notif_addfd order{.id = notice_.id,
                                   .flags = SECCOMP_ADDFD_FLAG_SETFD,
-                                  .srcfd = static_cast<unsigned>(spare),
+                                  .srcfd = static_cast<unsigned>(spare.get()),
                                   .newfd = INT_MAX};
   ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &order);
 }
@@ -194,10 +195,12 @@ bool Call::IsSignalled() const {
   return (pending & ~ProcField(status, "SigBlk", 16)) != 0 || IsTracedBy(getppid());
 }
 
-void Call::AnswerLater(const std::function<int()>& wait, const std::function<void(int)>& answer,
-                       bool interruptible) const {
+void Call::AnswerLater(std::vector<int> kept, const std::function<int()>& wait,
+                       const std::function<void(int)>& answer, bool interruptible) const {
   if (Require(fork()) != 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  kept.push_back(listener_);
+  CloseAllBut(std::move(kept));  // A copy of a caller's socket would keep it open.
   struct sigaction wake {};
   wake.sa_handler = [](int) {};
   sigaction(SIGALRM, &wake, nullptr);

@@ -68,8 +68,9 @@ class Call {
 
   // Runs `wait`, a system call that may block, in a process of its own, and passes its result to
   // `answer`. If `interruptible`, a signal for the caller ends the wait as it would the kernel's.
-  void AnswerLater(const std::function<int()>& wait, const std::function<void(int)>& answer,
-                   bool interruptible = true) const;
+  // Of the supervisor's descriptors, they can use only those in `kept`.
+  void AnswerLater(std::vector<int> kept, const std::function<int()>& wait,
+                   const std::function<void(int)>& answer, bool interruptible = true) const;
 
   bool IsWaiting() const;
 

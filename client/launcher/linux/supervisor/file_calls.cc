@@ -241,6 +241,7 @@ class FileCall {
 
   void OpenLater(const Place& place, int flags, mode_t mode) const {
     call_.AnswerLater(
+        {place.directory.get()},
         [&] {
           return OpenExactly(place.directory.get(), place.name, Known(flags), mode).release();
         },

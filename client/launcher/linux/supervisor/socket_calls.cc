@@ -97,7 +97,8 @@ void ConnectAndAnswer(const Call& call, int socket, const std::string& address,
   pollfd ready{.fd = socket, .events = POLLOUT};
   if ((!blocking && greeting.empty()) || poll(&ready, 1, 0) == 1) return finish();
   // A connection goes on after EINTR, and would then lack its greeting.
-  call.AnswerLater([&] { return poll(&ready, 1, -1); }, finish, /*interruptible=*/greeting.empty());
+  call.AnswerLater(
+      {socket}, [&] { return poll(&ready, 1, -1); }, finish, /*interruptible=*/greeting.empty());
 }
 
 }  // namespace
@@ -296,7 +297,8 @@ void SocketCalls::ConnectUnix(const Call& call, const Rights& rights, uint32_t i
   made_.at(inode).used = is_callers && error == 0;
   if (error == 0) return finish();
   if (error != EAGAIN || !IsBlocking(call)) Refuse(error);
-  call.AnswerLater([&] { return ConnectBytes(socket.get(), address); }, finish);
+  call.AnswerLater(
+      {socket.get(), file.get()}, [&] { return ConnectBytes(socket.get(), address); }, finish);
 }
 
 void SocketCalls::ConnectIp(const Call& call, const Rights& rights, uint32_t inode,

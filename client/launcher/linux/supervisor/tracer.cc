@@ -14,6 +14,7 @@ namespace {
 constexpr long kTraceOptions = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
                                PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD;
 constexpr int kStopAtCall = SIGTRAP | 0x80;
+constexpr size_t kMaxCrashReporters = 1024;
 
 // A thread raises these itself, and so never while it waits in a call.
 constexpr int kFaultSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
@@ -22,18 +23,21 @@ long TracerOf(pid_t thread) {
   return ProcField("/proc/" + std::to_string(thread) + "/status", "TracerPid");
 }
 
+bool AsksToEnd(int number) { return number == SIGINT || number == SIGTERM; }
+
 bool IsAlive(pid_t thread) { return kill(thread, 0) == 0; }
 
-bool InstallsInterruptingHandler(const Call& call) try {
-  if (std::ranges::count(kFaultSignals, call.Int(0)) > 0) return false;
+// 0 if the call installs none, or one with SA_RESTART.
+uint64_t InterruptingHandler(const Call& call) try {
   struct {
-    sighandler_t handler;
+    uint64_t handler;
     unsigned long flags;
   } action{};  // How the kernel's sigaction begins.
   std::memcpy(&action, call.Read(call.Word(1), sizeof action).data(), sizeof action);
-  return action.handler != SIG_DFL && action.handler != SIG_IGN && (action.flags & SA_RESTART) == 0;
+  const bool is_function = action.handler > reinterpret_cast<uint64_t>(SIG_IGN);
+  return is_function && (action.flags & SA_RESTART) == 0 ? action.handler : 0;
 } catch (const std::system_error&) {
-  return false;  // The kernel says what is wrong.
+  return 0;  // The kernel says what is wrong.
 }
 
 }  // namespace
@@ -50,8 +54,19 @@ bool Tracer::Serve(const Call& call) {
 }
 
 void Tracer::NoteHandler(const Call& call) {
-  bool seized =
-      !traced_.contains(call.thread()) && InstallsInterruptingHandler(call) && Seize(call.thread());
+  const pid_t thread = call.thread();
+  if (traced_.contains(thread) && !sole_handlers_.contains(thread)) return call.LeaveToKernel();
+  const uint64_t handler = InterruptingHandler(call);
+  if (handler == 0 || IsCrashReporter(call, handler) ||
+      std::ranges::count(kFaultSignals, call.Int(0)) > 0) {
+    return call.LeaveToKernel();
+  }
+  bool seized = Seize(thread);
+  if (seized) sole_handlers_[thread] = handler;
+  const auto sole = sole_handlers_.find(thread);
+  if (sole != sole_handlers_.end() && (sole->second != handler || !AsksToEnd(call.Int(0)))) {
+    sole_handlers_.erase(sole);
+  }
   while (std::exchange(seized, false)) {  // A thread that was not yet traced may have started one.
     std::error_code ignored;
     for (std::filesystem::directory_iterator task(call.Proc("task"), ignored), end; task != end;
@@ -60,6 +75,22 @@ void Tracer::NoteHandler(const Call& call) {
     }
   }
   call.LeaveToKernel();
+}
+
+// Test frameworks give SIGINT, SIGTERM and SIGSEGV one handler, which reports and ends the program,
+// so no call sees EINTR. doctest would take the tracer for a debugger, and trap at a failed check.
+bool Tracer::IsCrashReporter(const Call& call, uint64_t handler) {
+  const pid_t thread = call.thread();
+  const auto is = [&](const auto& handlers) {
+    return handlers.contains(thread) && handlers.at(thread) == handler;
+  };
+  if (call.Int(0) == SIGSEGV && is(sole_handlers_) &&
+      ProcField(call.Proc("status"), "Threads") == 1) {
+    if (crash_reporters_.size() >= kMaxCrashReporters) crash_reporters_.clear();
+    crash_reporters_[thread] = handler;
+    if (ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr) == 0) leaving_.insert(thread);
+  }
+  return AsksToEnd(call.Int(0)) && is(crash_reporters_);
 }
 
 bool Tracer::Seize(pid_t thread) {
@@ -118,6 +149,7 @@ int Tracer::Resume(pid_t thread, int code) {
 void Tracer::Forget(pid_t thread) {
   restarts_.Forget(thread);
   traced_.erase(thread);
+  sole_handlers_.erase(thread);
   leaving_.erase(thread);
   while (const auto waiting = awaited_.extract(thread)) waiting.mapped().LeaveToKernel();
 }

@@ -27,10 +27,14 @@ class Tracer {
 
  private:
   void NoteHandler(const Call& call);
+  bool IsCrashReporter(const Call& call, uint64_t handler);
   bool Seize(pid_t thread);
   void HandOver(const Call& call);
 
   Restarts restarts_;
+  // By thread: the only handler that it is traced for, and the one that it gave for SIGSEGV too.
+  std::map<pid_t, uint64_t> sole_handlers_;
+  std::map<pid_t, uint64_t> crash_reporters_;
   std::set<pid_t> traced_;              // Lacks a new thread until its first stop.
   std::set<pid_t> leaving_;             // To be let go at their next stop.
   std::multimap<pid_t, Call> awaited_;  // The debuggers' calls that wait for that.
