@@ -33,6 +33,8 @@ class CheckoutPlanner {
     for (const std::string& path : paths) {
       if (IsOwn(Beneath(git_.top, path))) Translate(path);
     }
+    git_.objects.Compare(git_.TreeOf(git_.base_tip), git_.TreeOf(git_.tip),
+                         [&](auto& path, auto& was, auto& is) { FollowCommit(path, was, is); });
     if (busy_) {
       git_.Note("the session is in the middle of " + now_.operation() +
                 ", so what it has not committed comes back as a stash entry, not in your files");
@@ -112,6 +114,30 @@ class CheckoutPlanner {
     }
     if (S_ISDIR(change.before.mode) && S_ISDIR(change.after.mode)) change.elsewhere = Place();
     changes_.paths[whole] = std::move(change);
+  }
+
+  // The session may have committed an edit that the user has since reverted or stashed. Their file
+  // must follow the branch all the same, or their next commit would undo the session's.
+  void FollowCommit(const std::string& path, const Entry& was, const Entry& is) {
+    const std::string whole = Beneath(git_.top, path);
+    const auto found = changes_.paths.find(whole);
+    const bool changed = found != changes_.paths.end();
+    const Entry base = EntryAt(changes_.base, whole);
+    Changes::Change change = changed ? found->second : Changes::Change{base, base};
+    if (!IsOwn(whole) || !change.withheld.empty() || !change.elsewhere.empty() ||
+        S_ISDIR(change.before.mode) || S_ISDIR(change.after.mode) ||
+        git_.objects.Find(git_.TreeOf(git_.users_head), path) != was ||
+        git_.filters.Matches(path, change.before, was) ||
+        (!changed && !git_.filters.Matches(path, base, is))) {
+      return;
+    }
+    Workspace& workspace = git_.plan.workspace;
+    const std::optional<Tree::Content> content = workspace.project.Read(whole);
+    if (!content && workspace.project.Stat(whole)) return;
+    change.before =
+        content ? Entry{ModeOf(content->status), git_.objects.Store(content->bytes)} : Entry{};
+    change.withheld = WhyWithheld(workspace, git_.plan.guard, whole, change.after);
+    if (git_.filters.Matches(path, change.before, was)) changes_.paths[whole] = std::move(change);
   }
 
   RepositoryPlan& git_;

@@ -271,6 +271,23 @@ def test_uncommitted_work_that_the_session_discards_is_kept(box):
     assert outside(box, "tail -qn1 a b notes; head -n1 c") == "mine\nstaged\nnotes\nc 2\n"
 
 
+def test_files_follow_commits_of_edits_that_the_user_has_since_put_away(box):
+    outside(box, "echo mine | tee -a a b > notes; rm c")
+    inside(box, "sed -i 1d b; git add -A; git commit -qm all")
+    outside(box, "git stash -qu")
+    apply_and_undo(box)
+    assert outside(box, "git status --short") == ""
+    assert snapshot(box.project) == snapshot(copy_of(box))
+
+
+def test_the_users_edits_stay_when_another_branch_gets_them(box):
+    outside(box, "echo mine | tee -a a > notes")
+    inside(box, "git switch -qc fix; echo fix >> b; git add -A; git commit -qm all")
+    before = snapshot(box.project)
+    assert list(refs(apply_and_undo(box))) == ["refs/heads/fix"]
+    assert snapshot(box.project) == before and log(box, "fix") == ["all"]
+
+
 def test_staged_content_that_conflicts_with_the_users_is_stashed(box):
     inside(box, "echo theirs >> a; git add a; git show HEAD:a > a")
     outside(box, "echo ours >> a; git add a")
