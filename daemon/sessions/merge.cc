@@ -34,6 +34,15 @@ Merge MergeTrees(Objects& objects, const Id& base, const Id& ours, const Id& the
   return merge;
 }
 
+std::optional<Entry> MergeEntries(Objects& objects, const Entry& base, const Entry& ours,
+                                  const Entry& theirs) {
+  if (ours == base || ours == theirs) return theirs;
+  if (S_ISREG(base.mode) && !objects.Has(base.id)) return std::nullopt;
+  const auto alone = [&](const Entry& entry) { return objects.Edit("", {{"f", entry}}); };
+  const Merge merge = MergeTrees(objects, alone(base), alone(ours), alone(theirs));
+  return merge.conflicts.empty() ? std::optional(EntryAt(merge.merged, "f")) : std::nullopt;
+}
+
 Entry MarkConflict(Objects& objects, const Merge::Conflict& conflict, const std::string& session) {
   if (!S_ISREG(conflict.ours.mode) || !S_ISREG(conflict.theirs.mode)) return {};
   const std::string texts[] = {S_ISREG(conflict.base.mode) ? objects.Read(conflict.base.id) : "",

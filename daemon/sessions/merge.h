@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "daemon/sessions/objects.h"
@@ -21,6 +22,10 @@ struct Merge {
   std::map<std::string, Conflict> conflicts;
 };
 Merge MergeTrees(Objects& objects, const Id& base, const Id& ours, const Id& theirs);
+
+// Of one file, with git's modes. Nothing after a conflict.
+std::optional<Entry> MergeEntries(Objects& objects, const Entry& base, const Entry& ours,
+                                  const Entry& theirs);
 
 // The file with conflict markers in it; nothing unless both sides are text.
 Entry MarkConflict(Objects& objects, const Merge::Conflict& conflict, const std::string& session);

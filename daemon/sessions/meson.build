@@ -22,6 +22,7 @@ daemon_sources += files(
   'plan_index.cc',
   'plan_merges.cc',
   'plan_refs.cc',
+  'plan_stashed_edits.cc',
   'plan_stashes.cc',
   'record.cc',
   'report.cc',

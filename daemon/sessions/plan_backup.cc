@@ -1,5 +1,6 @@
-// A session can discard or overwrite what the user had not committed, and an undo can bring that
-// back only until the session is deleted. So those versions are committed under a ref of their own.
+// A session can discard, stash or overwrite what the user had not committed, and an undo can bring
+// that back only until the session is deleted. So those versions are committed under a ref of their
+// own.
 
 #include <algorithm>
 
@@ -37,18 +38,8 @@ class BackupPlanner {
     for (const v1::StoredBase::File& file : workspace.base.files()) {
       first_[file.path()] = {file.mode(), file.id()};
     }
-    ReadWhatIsKept(git_.new_commits);
+    ReadWhatIsKept();
     std::erase_if(files, [&](const auto& file) { return IsKept(file.first, file.second); });
-    ReadWhatIsKept(git_.stash_commits);
-    std::set<std::string> stashed;
-    for (const auto& [path, file] : files) {
-      if (IsKept(path, file)) stashed.insert(path);
-    }
-    if (!stashed.empty()) {
-      git_.Note("the session stashed your uncommitted changes to " + NameSome(stashed) +
-                ", so an apply moves them to your stash; see: git stash list");
-    }
-    std::erase_if(files, [&](const auto& file) { return stashed.contains(file.first); });
     std::erase_if(staged, [&](const auto& file) {
       return IsKept(file.first, file.second) || IsInFile(file.first, file.second);
     });
@@ -78,8 +69,8 @@ class BackupPlanner {
                                 [&](std::string_view line) { return known.contains(line); });
   }
 
-  void ReadWhatIsKept(const std::set<Id>& commits) {
-    for (const Id& id : commits) {
+  void ReadWhatIsKept() {
+    for (const Id& id : git_.new_commits) {
       const std::vector<Id> parents = objects_.ParentsOf(id);
       objects_.Compare(parents.empty() ? "" : git_.TreeOf(parents[0]), objects_.TreeOf(id),
                        [&](auto& path, auto&, const Entry& entry) { kept_.emplace(path, entry); });
@@ -132,7 +123,8 @@ class BackupPlanner {
   Objects& objects_;
   const Id users_tree_;
   std::set<Id> results_;
-  std::multimap<std::string, Entry> kept_;  // In the commits and stashes that come back.
+  std::multimap<std::string, Entry>
+      kept_;  // In the commits that come back. A stash entry is too easily dropped.
   Entries first_;
 };
 

@@ -23,15 +23,6 @@ bool OpenUsersIndex(RepositoryPlan& git, GitIndex& index) {
   }
 }
 
-std::optional<Entry> MergeEntries(Objects& objects, const Entry& base, const Entry& ours,
-                                  const Entry& theirs) {
-  if (ours == base || ours == theirs) return theirs;
-  if (S_ISREG(base.mode) && !objects.Has(base.id)) return std::nullopt;
-  const auto alone = [&](const Entry& entry) { return objects.Edit("", {{"f", entry}}); };
-  const Merge merge = MergeTrees(objects, alone(base), alone(ours), alone(theirs));
-  return merge.conflicts.empty() ? std::optional(EntryAt(merge.merged, "f")) : std::nullopt;
-}
-
 bool IsWellFormed(const git_index_entry& item) {
   const auto is_odd = [](std::string_view name) {
     return name.empty() || name == "." || name == "..";
@@ -146,7 +137,9 @@ class StagedPlanner {
 
   // The session has committed, stashed or reset what was staged.
   void Unstage(const std::string& path, const Entry& entry) {
-    if (git_.cleaner.IsProtected(path, entry) || !Follows(path)) return;
+    if (git_.kept_edits.contains(path) || git_.cleaner.IsProtected(path, entry) || !Follows(path)) {
+      return;
+    }
     if (StagedAt(index_, path) == entry) {
       Set(path, Stored(git_.TreeOf(git_.Planned(git_.head_ref)), path));
     }
@@ -195,7 +188,9 @@ bool FollowHead(RepositoryPlan& git, const Id& head) {
     const Entry staged = StagedAt(index, path);
     if (staged == after) return;
     const std::string whole = Beneath(git.top, path);
-    if (staged != before && staged != EntryAt(git.plan.changes.base, whole).InGit()) {
+    const bool is_superseded =
+        staged == EntryAt(git.plan.changes.base, whole).InGit() && !git.kept_edits.contains(path);
+    if (staged != before && !is_superseded) {
       const auto outcome = git.plan.outcomes.find(whole);
       const auto was_in_copy = [&] {
         const Entries was = StagedIn(git, git.repository.base);

@@ -61,11 +61,8 @@ class StashPlanner {
   }
 
   void Add(const Id& id, const std::string& message) {
-    const std::vector<Id> parents = objects_.ParentsOf(id);
-    if (parents.size() < 2) throw UserError("git would not take it for one");
+    if (objects_.ParentsOf(id).size() < 2) throw UserError("git would not take it for one");
     git_.cleaner.RequireWhole(id);
-    git_.stash_commits.insert(id);
-    git_.stash_commits.insert(parents.begin() + 1, parents.end());
     if (!users_.insert(id).second) return;
     StashEntry& added = *git_.steps.add_added_stashes();
     added.set_id(id);

@@ -258,6 +258,7 @@ RepositoryPlans::RepositoryPlans(Plan& plan) {
     }
     if (!repository->now.head().empty() || !repository->now.branch().empty()) {
       PlanCheckout(all_.back());
+      KeepStashedEdits(all_.back());
     }
   }
 }

@@ -64,6 +64,8 @@ struct RepositoryPlan {
   Entries displaced_files;
   Entries displaced_staged;
 
+  std::set<std::string> kept_edits;  // The user's, which stay although the session stashed them.
+
   struct RefChange {
     Id tip;
     std::string detail;
@@ -71,7 +73,6 @@ struct RepositoryPlan {
   std::map<std::string, RefChange> refs;
   std::map<std::string, std::pair<Entry, Entry>> index;  // The user's entry, and the result.
   std::set<Id> new_commits;
-  std::set<Id> stash_commits;
   std::vector<std::string> lfs_objects;
   bool head_arrives = true;  // False if a conflict keeps `tip` off the user's branch.
   bool staged_changed = false;
@@ -79,8 +80,9 @@ struct RepositoryPlan {
   v1::StoredRepository next;  // What the next apply starts from.
 };
 
-// The parts of the plan, in their order. PlanFiles comes after the first.
+// The parts of the plan, in their order. PlanFiles comes after the first two.
 void PlanCheckout(RepositoryPlan& git);
+void KeepStashedEdits(RepositoryPlan& git);
 void PlanRefs(RepositoryPlan& git);
 void PlanStaged(RepositoryPlan& git);
 void PlanStashes(RepositoryPlan& git);

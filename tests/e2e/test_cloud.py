@@ -241,17 +241,16 @@ def test_only_certificates_go_out_and_no_apply_is_left_half_done(cluster, user, 
 
 
 def test_stashes_tags_and_branches_come_back_and_delete_names_the_rest(cluster, user):
-    user.write("README.md", "hello\nmine\n")
     script = """
-        git stash -qm mine; git tag -am note v1
+        echo mine >> README.md; git stash -qm mine; touch new; git tag -am note v1
         git switch -qc side; echo 1 > one; git add one; git commit -qm one; git switch -q main
     """
     user.run(launch(script)).ok()
     declined = remote(user, "delete", "try", input="n\n")
-    for name in ("refs/stash", "refs/tags/v1", "refs/heads/side", "modified README.md"):
+    for name in ("refs/stash", "refs/tags/v1", "refs/heads/side", "added new"):
         assert name in declined.err
     remote(user, "apply", "try").ok()
-    look = "git log --format=%s side; git tag -n; git stash pop -q; cat README.md"
+    look = "git log --format=%s side; git tag -n; git show stash:README.md"
     assert user.sh(look).ok().split() == ["one", "first", "v1", "note", "hello", "mine"]
     remote(user, "resume", "try", "--", "git", "tag", "v2").ok()
     deleted = json.loads(remote(user, "delete", "--yes", "--json", "try").ok())

@@ -67,11 +67,11 @@ def delete(box):
 def test_the_project_ends_as_the_session_did(any_box):
     box = any_box
     outside(box, "put a; put b; echo old >> a; git stash -qm old; git branch done; git branch was")
-    outside(box, "echo staged >> b; git add b; echo mine >> a; echo notes > notes")
     inside(
         box,
         """
-        git stash -qu -m "the user's"; put one; echo 2 >> one; git stash -q
+        echo staged >> b; git add b; echo more >> a; echo notes > notes
+        git stash -qu -m "first try"; put one; echo 2 >> one; git stash -q
         git tag light; git tag -am message annotated; git tag -am outer nested annotated
         git tag blob "$(echo key | git hash-object -w --stdin)"; git notes add -m note
         git update-ref refs/review/1 "$(git commit-tree -p HEAD -m review HEAD^{tree})"
@@ -83,10 +83,8 @@ def test_the_project_ends_as_the_session_did(any_box):
     )
     said = session(box, "diff", "--stat", "try").ok()
     assert "ref refs/tags/annotated: new at " in said and "index staged\n" in said
-    assert "ref refs/heads/done: deleted" in said and "(On main: the user's)" in said
-    rehearsal = session(box, "apply", "--dry-run", "try")
-    assert "ref refs/heads/main: " in rehearsal.ok()
-    assert "stashed your uncommitted changes to a, b, notes" in rehearsal.err
+    assert "ref refs/heads/done: deleted" in said and "(On main: first try)" in said
+    assert "ref refs/heads/main: " in session(box, "apply", "--dry-run", "try").ok()
     apply_and_undo(box)
     assert outside(box, EVERYTHING) == inside(box, EVERYTHING)
     assert snapshot(box.project) == snapshot(copy_of(box)) and delete(box) == []
@@ -101,6 +99,27 @@ def test_a_session_that_only_looks_has_nothing_to_apply(box):
     outside(box, "git worktree add -q ~/other; echo 1 >> a; git stash -q; echo 2 >> b; git add b")
     inside(box, "touch a; git status; git gc -q")
     assert not apply(box)["applied"] and delete(box) == []
+
+
+def test_the_users_edits_stay_in_their_files_when_the_session_stashes_them(box):
+    outside(box, "echo staged >> b; git add b; echo mine >> a; mkdir d; echo n > d/notes; rm c")
+    before = outside(box, "git status --short; cat d/notes")
+    inside(box, "git stash -qu; sed -i 1d a b; git commit -qam fix")
+    assert list(refs(apply_and_undo(box))) == ["refs/heads/main", "refs/stash"]
+    assert outside(box, "git status --short; cat d/notes") == before
+    assert outside(box, "sed -sn '1p;$p' a b") == "a 2\nmine\nb 2\nstaged\n"
+    inside(box, "git stash pop -q --index")
+    apply(box)
+    assert outside(box, "git status --short; cat d/notes") == before and delete(box) == []
+
+
+@pytest.mark.parametrize("script", ["echo own >> b; git stash -q", "git stash -q; echo own >> a"])
+def test_stashed_edits_that_cannot_stay_are_in_the_stash_and_under_a_ref(box, script):
+    outside(box, "echo mine >> a")
+    inside(box, script)
+    assert list(refs(apply_and_undo(box))) == ["refs/agentjail/try-replaced", "refs/stash"]
+    assert snapshot(box.project) == snapshot(copy_of(box)) and delete(box) == []
+    assert outside(box, "git show stash:a refs/agentjail/try-replaced:a | grep -c mine") == "2\n"
 
 
 def test_stashes_join_the_users_and_none_of_theirs_goes(box):
@@ -530,6 +549,7 @@ def check_random_work(box, seed):
         assert not (undisturbed and changes["conflicts"])
         state = inside(box, CHECKOUT)
         undisturbed = undisturbed and state.startswith(branch) and "\nUU " not in state
+        undisturbed = undisturbed and "stay in your files too" not in result.out
         if undisturbed:
             assert outside(box, CHECKOUT) == state and files == snapshot(copy_of(box))
         for word in set(theirs.split()) - found:
