@@ -11,4 +11,5 @@ daemon_sources += files(
   'state_view.cc',
   'unsaved.cc',
   'write_back.cc',
+  'write_back_last.cc',
 )

@@ -51,6 +51,11 @@ class WriteBack {
   const std::vector<std::string>& notices() const { return notices_; }
 
  private:
+  static constexpr size_t kMaxSavedEntries = 10000;
+  static constexpr char kChangedOutside[] = "it also changed outside the sandbox";
+  static constexpr char kMayRunLater[] =
+      "Not saved, since the agent may run it later, outside the sandbox.";
+
   struct Versions {
     FileText base;
     FileText copy;

@@ -21,7 +21,8 @@ LOGIN = "~/.claude/.credentials.json"
 LOCK = "~/.claude/.oauth_refresh.lock"
 
 
-@pytest.fixture(params=HOSTS)
+# The mounts tier builds the same tree as the full one.
+@pytest.fixture(params=["full", pytest.param("mounts", marks=pytest.mark.slow), "landlock"])
 def tier_box(request, box):
     return tiers.move_to(box, HOSTS[request.param]) if HOSTS[request.param] else box
 
@@ -147,13 +148,15 @@ def renew_together(box, hosts):
         launchers = [("agentjail",), ("agentjail",), ()]
         logs = [box.write(f"{number}.log", "") for number in range(3)]
         server.may_answer.clear()  # Until each has started, and so has found the login expired.
-        processes = [
-            start_claude(box, model, server, launcher, options=["--debug-file", log])
-            for launcher, log in zip(launchers, logs)
-        ]
-        for process in processes:
-            process.stdin.close()
-            process.stdin = None
+        processes = []
+        for launcher, log in zip(launchers, logs):
+            if not launcher:
+                wait_until(lambda: server.offered, "a sandbox's renewal", 60)
+            processes.append(
+                start_claude(box, model, server, launcher, options=["--debug-file", log])
+            )
+            processes[-1].stdin.close()
+            processes[-1].stdin = None
         wait_until(lambda: all("setup() completed" in log.read_text() for log in logs), seconds=60)
         server.may_answer.set()
         assert_renewed_once(box, server, processes)
@@ -189,7 +192,8 @@ def test_claude_code_that_loses_the_race_for_the_lock_takes_the_winners_login(bo
         assert_renewed_once(box, server, [winner, loser])
 
 
-def test_a_lock_outlasts_a_restart_and_not_its_sandbox(box):
+def test_a_lock_outlasts_a_restart_and_not_its_sandbox(any_box):
+    box = any_box
     agent = Agent(box)
     agent.do("mkdir .oauth_refresh.lock")
     wait_until(box.path(LOCK).exists, "the real lock")

@@ -33,7 +33,8 @@ GIT_INDEX_FILE=$index git write-tree
 )
 
 
-@pytest.fixture(params=HOSTS)
+# The mounts tier builds the same tree as the full one.
+@pytest.fixture(params=["full", pytest.param("mounts", marks=pytest.mark.slow), "landlock"])
 def tier_box(request, box):
     return tiers.move_to(box, HOSTS[request.param]) if HOSTS[request.param] else box
 
@@ -67,6 +68,7 @@ def start(box, name, script):
     return agent
 
 
+@pytest.mark.parametrize("tier_box", HOSTS, indirect=True)
 def test_each_agent_sees_the_project_as_it_is(tier_box):
     box = tier_box
     live_in(box)
@@ -146,7 +148,8 @@ def test_a_worktree_keeps_the_rules_of_a_checkout_out_of_sight(tier_box):
     )
 
 
-def test_changes_from_outside_show_while_the_agent_runs(box):
+def test_changes_from_outside_show_while_the_agent_runs(any_box):
+    box = any_box
     live_in(box)
     box.write(LOCAL, '{"model": "a long name"}')
     agent = start(box, "claude", f"until grep -q second {LOCAL}; do sleep 0.02; done\n{LOOK}")
