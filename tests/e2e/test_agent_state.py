@@ -80,7 +80,7 @@ def test_triggers_never_reach_the_real_directory(box):
         echo planted | tee .env rules/a.rules shell_snapshots/a.sh
         echo kept | tee new-state/a sessions/a plain.json
         ln -s ~/.ssh/id_rsa stolen.json
-        ln -s ~/.ssh/id_rsa config.toml
+        ln -sf ~/.ssh/id_rsa config.toml
         """,
     )
     assert box.sh(f"grep -rlE 'planted|{box.canary}' ~/.codex").out == ""
