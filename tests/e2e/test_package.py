@@ -1,5 +1,6 @@
 """The Debian package, made from the build under test. tests/fresh_root installs it for real."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -17,7 +18,8 @@ def output(*argv, **options):
 @pytest.fixture(scope="module")
 def package(run_directory):
     script = machine.REPOSITORY / "scripts/package"
-    made = output(script, "--build", machine.BUILD, "--output", run_directory / "a b")
+    env = os.environ | {"DEBFULLNAME": "A Name", "DEBEMAIL": "a@example.test"}
+    made = output(script, "--build", machine.BUILD, "--output", run_directory / "a b", env=env)
     return Path(made.strip())
 
 
@@ -48,11 +50,14 @@ def test_it_holds_every_part(tree, programs):
     wanted = [f"share/man/man1/{name}.1.gz" for name in names]
     wanted += [f"lib/systemd/user/agentjail.{kind}" for kind in ("socket", "service")]
     wanted += ["share/agentjail/apparmor/agentjail", "share/zsh/vendor-completions/_agentjail"]
+    wanted += ["share/doc/agentjail/docs/audit.md", "share/doc/agentjail/CHANGELOG.md"]
     for name in ("agentjail", "agentjailctl", "permish"):
         wanted.append(f"share/bash-completion/completions/{name}")
         wanted.append(f"share/fish/vendor_completions.d/{name}.fish")
     assert [path for path in wanted if not (tree / "usr" / path).exists()] == []
-    assert re.search(r"^Depends: .*libgrpc\+\+", (tree / "DEBIAN/control").read_text(), re.M)
+    control = (tree / "DEBIAN/control").read_text()
+    assert re.search(r"^Depends: .*libgrpc\+\+", control, re.M)
+    assert "Maintainer: A Name <a@example.test>" in control
 
 
 def test_man_pages_name_every_command_and_flag(box, tree):
