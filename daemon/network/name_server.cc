@@ -121,7 +121,10 @@ Task<std::string> NameServer::Answer(std::string message) {
 
 std::optional<Address> NameServer::Assign(const std::string& name) {
   if (const auto known = names_.AddressOf(name)) return known;
-  const auto address = names_.Add(name);
+  const auto address = names_.Add(name, [&](const Address& candidate) {
+    const std::string rule = JudgeHost(egress_.spec(), candidate.ToString(), std::nullopt).rule;
+    return rule == kHostListedRule || rule == kHostBlockedRule;
+  });
   if (!address) {
     egress_.journal().Refused(
         kLimitRule, "names",

@@ -156,9 +156,9 @@ Task<> SandboxNetwork::ServeKnocking(Socket client) {
 Task<> SandboxNetwork::Forward(Socket client, Address address, uint16_t port) {
   Destination destination{address.ToString(), port};
   if (address == Loopback4() || address == Loopback6()) destination.host = "localhost";
-  if (NameTable::IsSynthetic(address)) {
-    // An address that was never given out is judged as any other address is.
-    destination.host = names_.NameOf(address).value_or(destination.host);
+  // An address that was never given out is judged as any other address is.
+  if (std::optional<std::string> name = names_.NameOf(address)) {
+    destination.host = std::move(*name);
   } else if (egress_->spec().supervised && address.Classify() != AddressClass::kLoopback) {
     destination.host = AllowedNameOf(egress_->spec(), address, port).value_or(destination.host);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,7 +11,7 @@
 
 namespace agentjail {
 
-// The sandbox's own address, 198.18.0.1. The rest of 198.18.0.0/15 stands for names.
+// The sandbox's own address, 198.18.0.1.
 inline constexpr uint32_t kSandboxAddress = 0xc6120001;
 
 // Where the daemon listens inside, 127.0.0.53:53, for DNS and for every redirected connection.
@@ -30,8 +31,10 @@ class NameTable {
   std::optional<Address> AddressOf(const std::string& name) const;
   std::optional<std::string> NameOf(const Address& address) const;
 
-  // `name` is normalised and new. Nothing if the table is full.
-  std::optional<Address> Add(const std::string& name);
+  // `name` is normalised and new. It gets no address that `is_real`, which is one that a program
+  // may mean literally. Nothing if the table is full.
+  std::optional<Address> Add(const std::string& name,
+                             const std::function<bool(const Address&)>& is_real = {});
 
   // The saved form is kSavedHeader and one such line a name.
   static std::string SavedLine(const std::string& name, const Address& address);

@@ -119,7 +119,7 @@ def test_no_query_or_datagram_leaves_the_sandbox(box, hosts):
         """
         unknown, by_udp, by_tcp, refused = box.shield(script).ok().split()
         assert (unknown, refused) == ("unknown", "NXDOMAIN")
-        assert by_udp == by_tcp and by_udp.startswith(("198.18.", "198.19."))
+        assert by_udp == by_tcp and by_udp.startswith(("29.170.", "29.171."))
         for server in (resolver, other, host_resolver):
             with pytest.raises(BlockingIOError):
                 server.recv(512, socket.MSG_DONTWAIT)

@@ -146,13 +146,27 @@ TEST(NameTable, GivesEachNameItsOwnAddressUntilFull) {
   EXPECT_FALSE(table.Add("more.test"));
 }
 
+TEST(NameTable, LeavesOutAnAddressThatIsMeantLiterally) {
+  const auto usual = NameTable().Add("a.test");
+  const auto other = NameTable().Add("a.test", [&](const Address& one) { return one == usual; });
+  EXPECT_TRUE(usual && other && usual != other);
+  EXPECT_FALSE(NameTable().Add("a.test", [](const Address&) { return true; }));
+}
+
+TEST(NameTable, AnAddressFromTheEarlierBlockStillLeadsToItsName) {
+  NameTable table;
+  table.Restore("agentjail-names 1\n198.18.5.5 a.test\n");
+  EXPECT_EQ(table.NameOf(Address::V4(0xc6120505)), "a.test");
+  EXPECT_FALSE(table.AddressOf("a.test"));
+}
+
 TEST(NameTable, RestoresOnlyWholeLinesOfItsOwnVersion) {
-  const std::string lines = "198.18.5.5 a.test\n10.0.0.1 b.test\njunk\n198.18.5.6 cut.te";
+  const std::string lines = "29.170.5.5 a.test\n10.0.0.1 b.test\njunk\n29.170.5.6 cut.te";
   NameTable table;
   table.Restore("agentjail-names 2\n" + lines);
   EXPECT_FALSE(table.AddressOf("a.test"));
   table.Restore(std::string(NameTable::kSavedHeader) + lines);
-  EXPECT_EQ(table.AddressOf("a.test"), Address::Parse("198.18.5.5"));
+  EXPECT_EQ(table.AddressOf("a.test"), Address::Parse("29.170.5.5"));
   EXPECT_FALSE(table.AddressOf("b.test"));
   EXPECT_FALSE(table.AddressOf("cut.te"));
 }
