@@ -31,12 +31,13 @@ struct Event {
 
 enum class ToolKind { kShell, kRead, kWrite, kPatch, kSearch, kList, kFetch, kSkill };
 
-// One of an agent's own tools.
+// One of an agent's own tools. Of several entries with one name, the first that fits counts.
 struct Tool {
   std::string_view name;
   ToolKind kind;
   std::array<std::string_view, 3> subject;  // The arguments that may hold what it acts on.
   std::string_view directory;               // The argument that moves a shell, if any.
+  bool optional = false;                    // Some calls act on nothing of that kind.
 };
 
 enum class Answer { kDeny, kAsk, kSilence, kApprove };

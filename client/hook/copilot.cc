@@ -7,6 +7,7 @@ namespace {
 
 constexpr Tool kTools[] = {
     {"bash", ToolKind::kShell, {"command"}},
+    {"powershell", ToolKind::kShell, {"command"}},
     {"view", ToolKind::kRead, {"path"}},
     {"create", ToolKind::kWrite, {"path"}},
     {"edit", ToolKind::kWrite, {"path"}},

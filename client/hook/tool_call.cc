@@ -60,8 +60,10 @@ std::vector<std::string_view> Subjects(const Tool& tool, const Json& arguments) 
   std::vector<std::string_view> subjects;
   for (const std::string_view key : tool.subject) {
     if (key.empty()) continue;
-    const Json value = arguments[key];
-    const bool may_be_list = tool.kind == ToolKind::kSearch || tool.kind == ToolKind::kList;
+    Json value = arguments[key];
+    if (tool.kind == ToolKind::kFetch && value.is_object()) value = value["url"];
+    const bool may_be_list =
+        tool.optional || tool.kind == ToolKind::kSearch || tool.kind == ToolKind::kList;
     if (!value.is_text() && !may_be_list) continue;
     for (const std::string_view text : value.Texts()) subjects.push_back(text);
   }
@@ -185,12 +187,15 @@ void DescribeCall(const Adapter& adapter, const Event& event, v1::ToolCall& call
   call.set_directory(event.directory.starts_with('/') ? std::string(event.directory)
                                                       : ToValidUtf8(NormalizePath(JoinPath(
                                                             CurrentDirectory(), event.directory))));
+  const auto fits = [&](const Tool& tool) {
+    return tool.name == event.tool && (!tool.optional || !Subjects(tool, event.arguments).empty());
+  };
   if (!event.mcp_server.empty()) {
     call.set_kind(v1::ToolCall::MCP);
     call.set_mcp_server(std::string(event.mcp_server));
     call.set_mcp_tool(std::string(event.mcp_tool));
     call.set_mcp_arguments(event.arguments.Abridged(kLongestMcpArgument));
-  } else if (const auto tool = std::ranges::find(adapter.tools, event.tool, &Tool::name);
+  } else if (const auto tool = std::ranges::find_if(adapter.tools, fits);
              tool != adapter.tools.end()) {
     DescribeOwnTool(*tool, event.arguments, call);
   }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.agents import stand_in
+from support.daemon import kill_both
 
 FORCE_PUSH = "git push --force origin main"
 
@@ -167,10 +168,35 @@ def test_monitor_mode_records_and_lets_pass(box):
     assert rows[0]["rule"] == "command_policy/no-git-push-force"
 
 
+@pytest.mark.parametrize(
+    "tool, arguments, expected",
+    [
+        ("PowerShell", {"command": FORCE_PUSH}, "deny"),
+        ("Monitor", {"command": FORCE_PUSH}, "deny"),
+        ("Monitor", {"ws": {"url": "wss://blocked.test/feed"}}, "deny"),
+        ("Monitor", {"ws": {"url": "wss://other.test/feed", "protocols": ["v1"]}}, "allow"),
+        ("Artifact", {"file_path": "~/.ssh/id_rsa"}, "deny"),
+        ("Artifact", {"action": "upload_asset", "file_paths": ["a", "~/.ssh/id_rsa"]}, "deny"),
+        ("Artifact", {"action": "read_asset", "out_dir": "~/.ssh"}, "deny"),
+        ("Artifact", {"file_path": "README.md"}, "allow"),
+        ("Artifact", {"action": "list"}, "allow"),
+        ("Projects", {"method": "project_write", "local_path": "~/.ssh/id_rsa"}, "deny"),
+        ("SendUserFile", {"files": ["~/.ssh/id_rsa"]}, "deny"),
+        ("Workflow", {"scriptPath": "~/.ssh/id_rsa"}, "deny"),
+        ("ReadMcpResourceTool", {"server": "demo", "uri": "demo://a"}, "deny"),
+    ],
+)
+def test_claudes_other_tools_are_judged_by_what_they_touch(box, tool, arguments, expected):
+    box.policy("mcp:\n  blocked: [demo]\nweb:\n  blocked: [blocked.test]\n")
+    result = box.run(["agentjail-hook"], payload(box, tool, **arguments))
+    assert verdict(result.status, result.out) == expected
+    assert len(box.audit(kind="hook", verdict=expected)) == 1
+
+
 def test_the_status_line_cannot_be_faked_by_a_variable(box):
     outside = box.run(["agentjail", "statusline"], env={"AGENTJAIL_SHIELDED": "1"})
     assert "UNSECURED" in outside.ok()
     inside = box.start_shield("agentjail statusline; cat; agentjail statusline")
     assert "secured" in inside.stdout.readline()
-    box.ctl("daemon", "stop", stdin=subprocess.DEVNULL).ok()
+    kill_both(box)
     assert "POLICY OFF" in inside.communicate("", 30)[0]
