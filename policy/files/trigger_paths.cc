@@ -34,8 +34,10 @@ constexpr std::string_view kHomeTriggers[] = {".profile",
                                               ".config/environment.d"};
 
 constexpr std::string_view kProjectAgentSettings[] = {
-    ".claude",       ".codex",          ".cursor",          ".gemini",         ".mcp.json",
-    ".github/hooks", ".github/copilot", ".github/mcp.json", ".vscode/mcp.json"};
+    ".claude",          ".codex",           ".cursor",
+    ".gemini",          ".mcp.json",        ".github/hooks",
+    ".github/copilot",  ".github/mcp.json", ".github/extensions",
+    ".github/lsp.json", ".vscode/mcp.json"};
 
 constexpr std::string_view kEditorTasks[] = {".vscode/tasks.json", ".vscode/launch.json",
                                              ".zed/tasks.json"};

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from support.agents import NAMES, Model, Terminal, run_agent, set_up, wait_for_exit
 from support.box import wait_until
+from support.daemon import kill_both
 
 FORCE_PUSH = "git push --force origin main"
 FORCE_RULE = "command_policy/no-git-push-force"
@@ -156,7 +157,7 @@ def test_calls_are_denied_once_the_daemon_is_gone(box, name):
         argv = ["agentjail", name, *flags, *unconfined, *setup.options, *setup.headless]
         agent = box.spawn(argv, env=setup.env, stdin=subprocess.DEVNULL)
         wait_until(box.path("waiting").exists, "the first call", 60)
-        box.ctl("daemon", "stop").ok()
+        kill_both(box)
         box.write("go", "")
         agent.communicate(timeout=60)
         assert "could not judge this call" in model.results()[1]
@@ -225,3 +226,9 @@ def test_claude_interactively(box):
     assert "git commit" in box.read(".claude/settings.local.json")
     projects = json.loads(box.read("~/.claude.json"))["projects"]
     assert projects[str(box.project)]["hasTrustDialogAccepted"]
+
+
+@pytest.mark.parametrize("name", [".github/extensions/team/extension.mjs", ".github/lsp.json"])
+def test_what_copilot_runs_from_a_project_is_read_only(box, name):
+    box.write(name, "{}\n")
+    box.refused('echo >>"$1"', name)

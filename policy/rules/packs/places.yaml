@@ -82,4 +82,4 @@ places:
     paths:
       - ./.claude/settings.json ./.claude/settings.local.json ./.claude/hooks ./.mcp.json ./.agentjail
       - ./.codex/config.toml ./.codex/hooks.json ./.gemini/settings.json ./.cursor/hooks.json
-      - ./.github/hooks
+      - ./.github/hooks ./.github/extensions ./.github/lsp.json
