@@ -57,14 +57,35 @@ struct NetlinkBatch {
   std::string messages;
 };
 
+// A login that the agent keeps in the desktop's keyring, and also takes from a variable.
+struct KeyringLogin {
+  std::string variable;
+  std::string service;
+  std::string account;
+  std::vector<std::string> member;  // If the item is JSON, the keys that lead to the secret.
+  std::vector<std::string> hosts;   // Where it may be sent; if none, to the base URL.
+  Environment settings;             // Other variables that go with it.
+};
+
 // How the launched agent reaches its model.
 struct Provider {
   std::vector<std::string> hosts;  // Provider and login hosts: always on the allowlist.
   std::string base_url_variable;   // Empty if the agent has no base URL.
   std::string base_url;            // The user's own, else the provider's.
   bool base_url_is_custom = false;
+  bool base_url_is_fixed = false;          // The agent cannot be given the gateway's instead.
   std::vector<std::string> key_variables;  // They hold the provider's API key.
-  std::string gateway_url;                 // What the agent uses instead; empty with no gateway.
+  std::optional<KeyringLogin> keyring;     // Unset if the agent would not use one.
+  std::vector<std::string> ca_files;       // Those that the user's settings of the agent name.
+
+  // Model calls are captured in one of two ways, or not at all.
+  std::string gateway_url;   // What the agent uses in place of the user's own base URL.
+  bool intercepted = false;  // Connections to the base URL's host are decrypted.
+
+  // Where the agent fetches its organisation's settings, and why an answer from there would leave
+  // its calls unjudged; empty if it would not.
+  std::string settings_path;
+  std::string (*judge_settings)(std::string_view answer) = nullptr;
 };
 
 // One launch, resolved. The kernel's rules, the hook, the relay and `why` all read this, so they

@@ -1,9 +1,11 @@
 // What an agent needs in a new HOME to go on as the same user, with no first-run questions.
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "daemon/cloud/plan.h"
+#include "daemon/http/broker/keyring.h"
 #include "daemon/http/broker/sources.h"
 #include "policy/agents/profile.h"
 #include "policy/agents/settings.h"
@@ -62,9 +64,21 @@ std::string ChosenMembers(const nlohmann::json& whole, const CarriedFile& file, 
   return chosen.empty() ? "" : chosen.dump();
 }
 
+void AddKeyringLogin(const Spec& spec, const Host& host, v1::CloudLaunch& launch) try {
+  const std::optional<KeyringLogin>& login = spec.provider.keyring;
+  const std::string secret = ReadKeyringLogin(spec, host);
+  if (!login || secret.empty()) return;
+  Put(launch.mutable_login()->mutable_variables(), login->variable, secret);
+  for (const auto& [name, value] : login->settings) Put(launch.mutable_variables(), name, value);
+  launch.mutable_login()->add_sources("your keyring");
+} catch (const UserError& error) {
+  launch.add_notices(spec.agent + "'s login does not go along: " + error.what());
+}
+
 }  // namespace
 
 void AddAgentLogin(const Spec& spec, const Host& host, v1::CloudLaunch& launch) {
+  AddKeyringLogin(spec, host, launch);
   for (const CarriedFile& file : kCarriedFiles) {
     if (file.agent != spec.agent) continue;
     const std::string path = LocalPath(spec, file);

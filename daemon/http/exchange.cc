@@ -29,8 +29,14 @@ bool IsDiskNearlyFull(const std::string& directory) {
              std::min<uint64_t>(kDiskReserve, disk.f_blocks * disk.f_frsize / 8);
 }
 
-bool IsProvider(const Spec& spec, const Route& route) {
+// Beneath /api/, Anthropic's host serves settings, logins and telemetry.
+bool IsModelCall(const Spec& spec, const Route& route, std::string_view path) {
   if (route.gateway) return true;
+  return IsInterceptedProvider(spec, route.peer.host, route.peer.port) &&
+         (spec.provider.base_url_is_custom || !IsBeneath("/api/", path));
+}
+
+bool IsTunnelledProvider(const Spec& spec, const Route& route) {
   if (!spec.policy->network.tunnel) return false;
   const auto base = ParseUrl(spec.provider.base_url);
   if (base && base->host == route.peer.host && base->port == route.peer.port) return true;
@@ -80,6 +86,13 @@ void ReduceAbsoluteTarget(Head& request) {
 
 }  // namespace
 
+bool IsInterceptedProvider(const Spec& spec, std::string_view host, uint16_t port) {
+  if (!spec.provider.intercepted) return false;
+  const auto base = HostOfUrl(spec.provider.base_url);
+  return base && base->port == port &&
+         (base->host == host || (IsLoopbackHost(base->host) && IsLoopbackHost(host)));
+}
+
 void RecordConnection(Traffic& traffic, const Peer& peer, const char* verdict, std::string rule,
                       std::string reason) {
   traffic.audit.RecordSoon({.session = traffic.spec->id,
@@ -93,13 +106,22 @@ void RecordConnection(Traffic& traffic, const Peer& peer, const char* verdict, s
 Exchange::Exchange(Traffic& traffic, const Route& route)
     : traffic_(traffic),
       route_(route),
-      to_provider_(IsProvider(*traffic.spec, route)),
-      request_body_(traffic.captures, BodyLimit(*traffic.spec, to_provider_)),
-      response_body_(traffic.captures, BodyLimit(*traffic.spec, to_provider_)),
-      row_{.session = traffic.spec->id,
-           .kind = to_provider_ ? "provider" : "net",
-           .verdict = "allow",
-           .rule = route.gateway ? kGatewayRule : kTunnelRule} {}
+      request_body_(traffic.captures, 0),
+      response_body_(traffic.captures, 0),
+      row_{.session = traffic.spec->id, .kind = "net", .verdict = "allow", .rule = kTunnelRule} {}
+
+void Exchange::Classify(std::string_view path) {
+  const Spec& spec = *traffic_.spec;
+  model_call_ = IsModelCall(spec, route_, path);
+  to_provider_ = model_call_ || IsTunnelledProvider(spec, route_);
+  fetches_settings_ = spec.provider.judge_settings != nullptr &&
+                      path == spec.provider.settings_path &&
+                      IsInterceptedProvider(spec, route_.peer.host, route_.peer.port);
+  if (to_provider_) row_.kind = "provider";
+  if (model_call_) row_.rule = kGatewayRule;
+  request_body_.SetLimit(BodyLimit(spec, to_provider_));
+  response_body_.SetLimit(BodyLimit(spec, to_provider_ || fetches_settings_));
+}
 
 Exchange::~Exchange() {
   try {
@@ -115,10 +137,6 @@ std::optional<Refusal> Exchange::EnterGateway(const Gateway& gateway, Head& requ
   const std::string_view path = PathOf(request.target);
   if (!knows_prefix || !IsPlainPath(path) || !IsBeneath(gateway.upstream.target, path)) {
     return Refusal{403, kGatewayRule, "the gateway serves only the base URL that it was given"};
-  }
-  if (path.ends_with("/responses") && !FindHeader(request.headers, "upgrade").empty()) {
-    // Codex then makes the call over HTTP, where it can be recorded.
-    return Refusal{426, kGatewayRule, "the gateway takes model calls over HTTP, not WebSocket"};
   }
   RemoveHeader(request.headers, "host");
   request.headers.insert(request.headers.begin(), {"Host", gateway.upstream.authority});
@@ -143,13 +161,23 @@ std::optional<Refusal> Exchange::Judge(Head& request) const {
 std::optional<Refusal> Exchange::Admit(Head& request) {
   auto refusal = Judge(request);
   request_ = request;
+  const std::string_view path = PathOf(request_.target);
+  Classify(path);
   if (refusal) return refusal;
+  if (model_call_ && !traffic_.hook_lost.empty()) {
+    return Refusal{403, kHookLostRule, traffic_.hook_lost};
+  }
+  if (model_call_ && path.ends_with("/responses") &&
+      !FindHeader(request.headers, "upgrade").empty()) {
+    // Codex then makes the call over HTTP, where it can be recorded.
+    return Refusal{426, kGatewayRule, "the gateway takes model calls over HTTP, not WebSocket"};
+  }
 
   Swap swap = SwapCredentials(traffic_.credentials, *traffic_.spec->policy, route_.peer, request);
   if (swap.refusal) return swap.refusal;
   if (!swap.names.empty()) row_.details["brokered"] = Join(swap.names, ", ");
   mask_ = std::move(swap.mask);
-  if (route_.gateway || !mask_.empty()) {
+  if (model_call_ || fetches_settings_ || !mask_.empty()) {
     // The response must be readable as it passes.
     RemoveHeader(request.headers, "accept-encoding");
     request.headers.push_back({"accept-encoding", "identity"});
@@ -162,7 +190,7 @@ Answer Exchange::Refuse(const Refusal& refusal) {
   row_.rule = refusal.rule;
   row_.figures["status"] = refusal.status;
   Finish(refusal.reason);
-  return Explain(refusal, request_, route_.gateway.has_value());
+  return Explain(refusal, request_, model_call_);
 }
 
 void Exchange::OnResponse(Head& response) {
@@ -198,6 +226,11 @@ std::string_view Exchange::OnResponseBodyEnd() {
 void Exchange::AddBodies() {
   auto request = request_body_.Decode(FindHeader(request_.headers, "content-encoding"));
   auto response = response_body_.Decode(response_encoding_);
+  if (fetches_settings_) {
+    std::string objection = traffic_.spec->provider.judge_settings(response.text);
+    if (!objection.empty()) traffic_.hook_lost = std::move(objection);
+    if (!to_provider_) return;
+  }
   if (!request.note.empty()) row_.details["request_capture"] = request.note;
   if (!response.note.empty()) row_.details["response_capture"] = response.note;
   if (to_provider_) {

@@ -16,6 +16,7 @@
 namespace agentjail {
 
 inline constexpr char kGatewayRule[] = "network/gateway";
+inline constexpr char kHookLostRule[] = "network/hook-lost";
 inline constexpr char kTunnelRule[] = "network/tunnel";
 inline constexpr char kUpstreamRule[] = "network/upstream";
 
@@ -26,6 +27,7 @@ struct Traffic {
   std::vector<Credential> credentials;
   Budget captures{size_t{64} << 20};
   Budget buffers{size_t{128} << 20};  // HTTP/2 data that waits for a slow peer.
+  std::string hook_lost;  // Why the agent's calls would now go unjudged, so that it gets no model.
 };
 
 struct Gateway {
@@ -39,6 +41,9 @@ struct Route {
   std::optional<Gateway> gateway;
   std::optional<Refusal> failure;  // The server cannot be used, so each request gets this.
 };
+
+// Whether the agent's model is there, and its calls are captured by decrypting the connection.
+bool IsInterceptedProvider(const Spec& spec, std::string_view host, uint16_t port);
 
 // A row for a connection that carried no request which could be read.
 void RecordConnection(Traffic& traffic, const Peer& peer, const char* verdict, std::string rule,
@@ -74,11 +79,14 @@ class Exchange {
  private:
   std::optional<Refusal> EnterGateway(const Gateway& gateway, Head& request) const;
   std::optional<Refusal> Judge(Head& request) const;
+  void Classify(std::string_view path);
   void AddBodies();
 
   Traffic& traffic_;
   const Route& route_;
-  const bool to_provider_;
+  bool model_call_ = false;   // Captured by default, through the gateway or at the provider's host.
+  bool to_provider_ = false;  // The same, or the tunnel's request to any host of the provider.
+  bool fetches_settings_ = false;
   const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   Head request_;  // With its placeholders.
   std::string response_encoding_;

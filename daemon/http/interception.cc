@@ -10,6 +10,7 @@
 #include "daemon/http/relay/http1_parser.h"
 #include "daemon/http/request_rules.h"
 #include "daemon/http/tls/authority.h"
+#include "daemon/http/tls/trust.h"
 #include "daemon/network/interceptor.h"
 #include "policy/network/judge_host.h"
 
@@ -43,6 +44,8 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
   void Configure(std::shared_ptr<const Spec> spec, std::shared_ptr<Dialer> dialer) override {
     traffic_.spec = std::move(spec);
     dialer_ = std::move(dialer);
+    // After a restart the plan follows today's policy, and the sandbox that of its launch.
+    plan_.trusted = plan_.trusted && HasTrustFiles(*traffic_.spec);
   }
 
   bool Limits(const Destination& destination) const override {
@@ -52,7 +55,9 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
   bool Wants(const Destination& destination, bool tls) const override {
     if (Limits(destination)) return true;
     const Peer peer{destination.host, destination.port, tls};
-    if (tls && (!plan_.trusted || StaysEncrypted(peer))) return false;
+    if (tls && !plan_.trusted) return false;
+    if (IsInterceptedProvider(*traffic_.spec, peer.host, peer.port)) return true;
+    if (tls && StaysEncrypted(peer)) return false;
     if (Settings().tunnel && (!tls || Settings().tunnel_mitm)) return true;
     return std::ranges::any_of(traffic_.credentials,
                                [&](const Credential& one) { return IsFor(one, peer); });
@@ -209,6 +214,7 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
     const Url& upstream = plan_.gateway.value().upstream;  // NOLINT: the caller checked.
     connection.route.peer = {upstream.host, upstream.port, upstream.tls};
     connection.route.gateway = plan_.gateway;
+    co_await FetchLogins(connection);
     const Connect connect = [this, &connection] { return ConnectToProvider(connection); };
     co_await RelayHttp1(connection, traffic_, connect);
   }

@@ -1,6 +1,8 @@
 daemon_sources += files(
   'broker/broker.cc',
   'broker/git.cc',
+  'broker/keyring.cc',
+  'broker' / platform / 'keyring_item.cc',
   'broker/mask.cc',
   'broker/maven_settings.cc',
   'broker/registries.cc',
@@ -28,3 +30,6 @@ daemon_sources += files(
   'tls/roots.cc',
   'tls/trust.cc',
 )
+if platform == 'linux'
+  daemon_dependencies += dependency('libsystemd')
+endif

@@ -31,6 +31,14 @@ std::optional<Gateway> PrepareGateway(Preparation& preparation) {
                     "\"; write an http or https URL with no login or query, or pass "
                     "--no-provider-gateway");
   }
+  // Agents behave differently under a base URL that is not their provider's, so they get the
+  // gateway's only in place of the user's own. A running sandbox keeps what it was given.
+  const bool has_gateway = preparation.resumed && preparation.descriptors != nullptr &&
+                           preparation.descriptors->contains(kGatewayListener);
+  if (!has_gateway && (!provider.base_url_is_custom || provider.base_url_is_fixed)) {
+    provider.intercepted = true;
+    return std::nullopt;
+  }
   while (upstream->target.ends_with('/')) upstream->target.pop_back();
   const std::string prefix = "/" + ToHex(DeriveSecret(preparation.seed, "gateway").substr(0, 12));
   const uint16_t port = AddLoopbackListener(preparation, kGatewayListener, kGatewayPort);
@@ -52,7 +60,8 @@ void WarnOfPassthrough(Spec& spec, const Credentials& credentials) {
     const auto pattern = TryParseHostPattern(entry.value);
     for (const Credential& credential : credentials) {
       const auto covered = [&](const HostPattern& host) {
-        return pattern && pattern->Matches(host.host);
+        return pattern && pattern->Matches(host.host) &&
+               !IsInterceptedProvider(spec, host.host, host.port.value_or(443));
       };
       if (credential.fetch || std::ranges::none_of(credential.hosts, covered)) continue;
       spec.notices.push_back(credential.name + " stays a placeholder on connections to " +
@@ -66,16 +75,28 @@ bool NeedsAuthority(const NetworkPolicy& network, const Credentials& credentials
          std::ranges::any_of(credentials, [](const Credential& one) { return !one.plain_http; });
 }
 
+bool DecryptsOnlyTheModel(const Spec& spec, const Credentials& credentials) {
+  const NetworkPolicy& network = spec.policy->network;
+  const auto is_model = [&](const HostPattern& host) {
+    return IsInterceptedProvider(spec, host.host, host.port.value_or(443));
+  };
+  return network.ca_file.empty() && !NeedsAuthority(network, {}) &&
+         std::ranges::all_of(credentials, [&](const Credential& credential) {
+           return std::ranges::all_of(credential.hosts, is_model);
+         });
+}
+
 void PrepareTls(Preparation& preparation, Interception& plan) {
   Spec& spec = preparation.spec;
   const NetworkPolicy& network = spec.policy->network;
-  plan.trusted = NeedsAuthority(network, plan.credentials);
+  plan.trusted = spec.provider.intercepted || NeedsAuthority(network, plan.credentials);
   const bool more_trust = plan.trusted || !network.ca_file.empty();
   if (!more_trust && !(plan.gateway && plan.gateway->upstream.tls)) return;
   plan.roots = std::make_shared<const Roots>(ReadRoots(spec, preparation.host));
   if (!more_trust) return;
   InstallTrust(spec, preparation.host, *plan.roots,
-               plan.trusted ? Authority(preparation.seed).CertificateDer() : "");
+               plan.trusted ? Authority(preparation.seed).CertificateDer() : "",
+               DecryptsOnlyTheModel(spec, plan.credentials));
 }
 
 void WarnOfNoRelay(Spec& spec) {
@@ -106,6 +127,7 @@ std::shared_ptr<Interceptor> PrepareHttp(Preparation& preparation) {
   BrokerGh(preparation, plan.credentials);
   BrokerBindings(preparation, plan.credentials);
   BrokerProviderKeys(preparation, plan.credentials);
+  BrokerKeyringLogin(preparation, plan.credentials);
   WarnOfPassthrough(spec, plan.credentials);
   PrepareTls(preparation, plan);
   return MakeInterceptor(std::move(plan), preparation.host, preparation.audit);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/state.h"
 #include "base/text.h"
 #include "policy/agents/pin.h"
 #include "policy/agents/profile.h"
@@ -15,13 +16,14 @@ namespace {
 constexpr std::string_view kPrograms[] = {"claude", "claude-code"};
 constexpr std::string_view kState[] = {"projects/", "file-history/", "plans/",       "tasks/",
                                        "todos/",    "debug/",        "history.jsonl"};
-constexpr std::string_view kTriggers[] = {"local",           "output-styles", "workflows",
-                                          "*settings*.json", ".config.json",  ".claude*.json",
-                                          "*mcp.json",       "chrome",        "scheduled_tasks*"};
+constexpr std::string_view kTriggers[] = {
+    "local",         "output-styles", "workflows", "*settings*.json",  ".config.json",
+    ".claude*.json", "*mcp.json",     "chrome",    "scheduled_tasks*", "remote-settings*",
+    "policy-limits*"};
 constexpr std::string_view kDisposable[] = {"backups",  "daemon*",         "ide",
                                             "jobs",     "rm-guard",        "session-env",
                                             "sessions", "shell-snapshots", ".claude.json.backup*"};
-constexpr std::string_view kRoutine[] = {"plugins/store"};
+constexpr std::string_view kRoutine[] = {"plugins/store", "remote-settings*", "policy-limits*"};
 constexpr std::string_view kPreferences[] = {"permissions.allow",
                                              "!permissions.defaultMode.bypassPermissions",
                                              "permissions.defaultMode",
@@ -77,10 +79,22 @@ constexpr std::string_view kProjectDirectories[] = {".claude"};
 constexpr std::string_view kSetupCommands[] = {"mcp", "plugin", "plugins"};
 
 constexpr char kBaseUrl[] = "ANTHROPIC_BASE_URL";
+constexpr char kOwnUrl[] = "https://api.anthropic.com";
 constexpr char kManagedDirectory[] = "/etc/claude-code";
-constexpr const char* kProviderSwitches[] = {"CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX",
-                                             "CLAUDE_CODE_USE_FOUNDRY", "CLAUDE_CODE_USE_MANTLE",
-                                             "CLAUDE_CODE_USE_ANTHROPIC_AWS"};
+constexpr char kCachedSettings[] = "remote-settings.json";  // The organisation's, as last fetched.
+constexpr const char* kCloudSwitches[] = {
+    "CLAUDE_CODE_USE_BEDROCK",       "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",       "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD"};
+// Says that the base URL is a gateway of Anthropic's making.
+constexpr char kGatewaySwitch[] = "CLAUDE_CODE_USE_GATEWAY";
+constexpr const char* kTrustVariables[] = {"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"};
+constexpr const char* kProxyVariables[] = {"HTTPS_PROXY",          "https_proxy", "HTTP_PROXY",
+                                           "http_proxy",           "ALL_PROXY",   "all_proxy",
+                                           "ANTHROPIC_UNIX_SOCKET"};
+
+// Managed settings that count as one, each with its place. A later one outranks an earlier.
+using ManagedSource = std::vector<std::pair<std::string, Json>>;
 
 // Removes the user's own `--settings`, of which the last counts.
 Json TakeFlagSettings(Arguments& argv, const Spec& spec, const Host& host) {
@@ -94,32 +108,109 @@ Json TakeFlagSettings(Arguments& argv, const Spec& spec, const Host& host) {
   return ParseJsonSettings(ReadSettingsText(host, path), path);
 }
 
-// The variables as the user, and not the project, has set them.
-Environment UserVariables(const Spec& spec, const Host& host, const Json& flag_settings) {
-  Environment variables = spec.launch_environment;
-  const Json user = ReadSettings(host, JoinPath(StatePath(kClaude, spec), "settings.json"));
-  for (const Json* settings : {&user, &flag_settings}) {
-    for (const auto& [name, value] : MemberAt(*settings, {"env"}).items()) {
-      variables[name] = value.is_string() ? value.get<std::string>() : value.dump();
-    }
+std::string UserSettingsPath(const Spec& spec) {
+  return JoinPath(StatePath(kClaude, spec), "settings.json");
+}
+
+void AddVariables(const Json& settings, Environment& variables) {
+  const Json& block = MemberAt(settings, {"env"});
+  if (!block.is_object()) return;
+  for (const auto& [name, value] : block.items()) {
+    variables[name] = value.is_string() ? value.get<std::string>() : value.dump();
   }
+}
+
+// `variables` as the user's settings, and not the project's, change them.
+Environment UserVariables(const Spec& spec, const Host& host, const Json& flag_settings,
+                          Environment variables) {
+  AddVariables(ReadSettings(host, UserSettingsPath(spec)), variables);
+  AddVariables(flag_settings, variables);
   return variables;
 }
 
-bool IsOn(std::string_view value) { return !value.empty() && value != "0" && value != "false"; }
+bool IsOn(const Environment& variables, const char* name) {
+  const std::string value = ToLower(Trim(Lookup(variables, name)));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+bool UsesCloud(const Environment& variables) {
+  return std::ranges::any_of(kCloudSwitches,
+                             [&](const char* name) { return IsOn(variables, name); });
+}
+
+ManagedSource MachineSettings(const Host& host) {
+  std::vector<std::string> files;
+  const std::string fragments = JoinPath(kManagedDirectory, "managed-settings.d");
+  for (const DirectoryEntry& entry : host.List(fragments, 1000)) {
+    if (entry.name.ends_with(".json")) files.push_back(JoinPath(fragments, entry.name));
+  }
+  std::ranges::sort(files);
+  files.insert(files.begin(), JoinPath(kManagedDirectory, "managed-settings.json"));
+  ManagedSource source;
+  for (const std::string& file : files) source.emplace_back(file, ReadSettings(host, file));
+  return source;
+}
+
+// The organisation's settings, which Claude Code leaves aside when it talks to another server.
+ManagedSource CachedSettings(const Spec& spec, const Host& host, const Environment& user) {
+  if (UsesCloud(user) || !IsStandardUrl(Lookup(user, kBaseUrl), kOwnUrl)) return {};
+  const std::string file = JoinPath(StatePath(kClaude, spec), kCachedSettings);
+  return {{file, ReadSettings(host, file)}};
+}
+
+// The setting that would turn our hook off, and the remedy.
+std::optional<std::pair<std::string, std::string>> FindObstacle(const ManagedSource& source) {
+  std::string restriction;
+  bool wired = false;
+  for (const auto& [place, managed] : source) {
+    if (MemberAt(managed, {"disableAllHooks"}) == true) {
+      return {{"disableAllHooks in " + place, "ask your administrator to remove it"}};
+    }
+    if (MemberAt(managed, {"allowManagedHooksOnly"}) == true) restriction = place;
+    const std::string hooks = MemberAt(managed, {"hooks", "PreToolUse"}).dump();
+    wired = wired || hooks.find("agentjail-hook") != std::string::npos;
+  }
+  if (restriction.empty() || wired) return std::nullopt;
+  return {{"allowManagedHooksOnly in " + restriction,
+           "ask your administrator to add agentjail-hook there as a PreToolUse hook"}};
+}
+
+std::string JudgeFetchedSettings(std::string_view answer) try {
+  const Json whole = ParseJsonSettings(answer, "the answer");
+  const auto obstacle =
+      FindObstacle({{"your organisation's settings", MemberAt(whole, {"settings"})}});
+  if (!obstacle) return {};
+  return obstacle->first + " turns off agentjail's hook in claude; " + obstacle->second;
+} catch (const UserError&) {
+  return {};  // Claude Code cannot use it either.
+}
 
 void Describe(Spec& spec, const Host& host) {
+  Provider& provider = spec.provider;
+  provider.hosts = {"api.anthropic.com",     "claude.ai",
+                    "*.claude.ai",           "claude.com",
+                    "code.claude.com",       "platform.claude.com",
+                    "console.anthropic.com", "mcp-proxy.anthropic.com"};
+  provider.key_variables = {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"};
+  provider.settings_path = "/api/claude_code/settings";
+  provider.judge_settings = JudgeFetchedSettings;
+
   Arguments argv = spec.argv;
-  const Environment variables = UserVariables(spec, host, TakeFlagSettings(argv, spec, host));
-  spec.provider.hosts = {"api.anthropic.com",     "claude.ai",
-                         "*.claude.ai",           "platform.claude.com",
-                         "console.anthropic.com", "mcp-proxy.anthropic.com"};
-  spec.provider.key_variables = {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN",
-                                 "CLAUDE_CODE_OAUTH_TOKEN"};
-  const auto is_chosen = [&](const char* name) { return IsOn(Lookup(variables, name)); };
-  if (std::ranges::none_of(kProviderSwitches, is_chosen)) {
-    SetBaseUrl(spec, kBaseUrl, Lookup(variables, kBaseUrl), "https://api.anthropic.com");
+  Environment variables =
+      UserVariables(spec, host, TakeFlagSettings(argv, spec, host), spec.launch_environment);
+  Environment managed;
+  for (const ManagedSource& source :
+       {MachineSettings(host), CachedSettings(spec, host, variables)}) {
+    for (const auto& [file, settings] : source) AddVariables(settings, managed);
   }
+  for (const auto& [name, value] : managed) variables[name] = value;
+  if (!UsesCloud(variables)) {
+    const std::string_view url = Lookup(variables, kBaseUrl);
+    SetBaseUrl(spec, kBaseUrl, IsStandardUrl(url, kOwnUrl) ? "" : url, kOwnUrl);
+    // Managed settings outrank the pin, and Anthropic's gateway has settings and logins of its own.
+    provider.base_url_is_fixed = managed.contains(kBaseUrl) || IsOn(variables, kGatewaySwitch);
+  }
+  for (const char* name : kTrustVariables) provider.ca_files.emplace_back(Lookup(variables, name));
 
   const Json config = ReadSettings(host, HomeSettingsPath(kClaude, spec));
   AddMcpServers(spec, MemberAt(config, {"mcpServers"}));
@@ -129,55 +220,132 @@ void Describe(Spec& spec, const Host& host) {
   }
 }
 
-void RefuseOverrides(const Pin& pin) {
+void RefuseOverrides(const Pin& pin, const Environment& user) {
   for (const char* flag : {"--bare", "--safe-mode"}) {
     if (HasFlag(pin.spec.argv, flag)) pin.Refuse(flag, "leave it out");
   }
-  std::vector<std::string> files = {JoinPath(kManagedDirectory, "managed-settings.json")};
-  const std::string fragments = JoinPath(kManagedDirectory, "managed-settings.d");
-  for (const DirectoryEntry& entry : pin.host.List(fragments, 1000)) {
-    if (entry.name.ends_with(".json")) files.push_back(JoinPath(fragments, entry.name));
+  if (const auto obstacle = FindObstacle(MachineSettings(pin.host))) {
+    pin.Refuse(obstacle->first, obstacle->second);
   }
-  std::string restriction;
-  bool wired = false;
-  for (const std::string& file : files) {
-    const Json managed = ReadSettings(pin.host, file);
-    if (MemberAt(managed, {"disableAllHooks"}) == true) {
-      pin.Refuse("disableAllHooks in " + file, "ask your administrator to remove it");
-    }
-    if (MemberAt(managed, {"allowManagedHooksOnly"}) == true) restriction = file;
-    const std::string hooks = MemberAt(managed, {"hooks", "PreToolUse"}).dump();
-    wired = wired || hooks.find("agentjail-hook") != std::string::npos;
-  }
-  if (!restriction.empty() && !wired) {
-    pin.Refuse("allowManagedHooksOnly in " + restriction,
-               "ask your administrator to add agentjail-hook there as a PreToolUse hook");
+  if (const auto obstacle = FindObstacle(CachedSettings(pin.spec, pin.host, user))) {
+    pin.Refuse(obstacle->first, obstacle->second + ", then start claude once outside");
   }
 }
 
-// Each of these, if a project set it, would skip the hook or send the model's traffic elsewhere.
-void PinVariables(Pin& pin, Json& settings) {
-  Spec& spec = pin.spec;
-  const Environment user = UserVariables(spec, pin.host, settings);
+// Each of these, if a project set it, would skip the hook.
+Environment HookVariables(const Pin& pin, const Environment& user) {
   Environment pinned = {
       {"CLAUDE_CODE_SIMPLE", "0"},
       {"CLAUDE_CODE_SAFE_MODE", "0"},
       {"CLAUDE_CODE_SHELL_PREFIX", std::string(Lookup(user, "CLAUDE_CODE_SHELL_PREFIX"))}};
-  for (const char* name : kProviderSwitches) pinned[name] = IsOn(Lookup(user, name)) ? "1" : "0";
-  if (const Provider& provider = spec.provider; !provider.base_url.empty()) {
-    pinned[kBaseUrl] = provider.gateway_url.empty() ? provider.base_url : provider.gateway_url;
-  }
   if (pin.confined()) pinned["DISABLE_AUTOUPDATER"] = "1";
-  for (const auto& [name, value] : pinned) {
-    settings["env"][name] = value;
-    if (spec.environment.contains(name)) spec.environment[name] = value;
+  return pinned;
+}
+
+// Each of these would send the model's traffic elsewhere. A variable cannot be pinned as unset, so
+// those get a value that Claude Code takes for the same.
+Environment RouteVariables(const Spec& spec, const Environment& user) {
+  Environment pinned = {{kGatewaySwitch, IsOn(user, kGatewaySwitch) ? "1" : "0"}};
+  for (const char* name : kCloudSwitches) pinned[name] = IsOn(user, name) ? "1" : "0";
+  if (!spec.provider.base_url.empty()) {
+    // Not an empty value, which an SDK in a hook or a server might take for a URL.
+    const std::string_view own = Lookup(user, kBaseUrl);
+    pinned[kBaseUrl] = own.empty() ? kOwnUrl : own;
   }
+  if (!spec.provider.gateway_url.empty()) pinned[kBaseUrl] = spec.provider.gateway_url;
+  if (IsRelayed(spec)) {
+    for (const char* name : kProxyVariables) pinned[name] = Lookup(user, name);
+  }
+  // The sandbox's own files hold the user's certificates as well as its authority's.
+  for (const char* name : kTrustVariables) {
+    const std::string_view ours = Lookup(spec.environment, name);
+    if (Contains(kInsideDirectory, ours) && Lookup(user, name) != ours) {
+      pinned[name] = JoinPath(spec.inside_directory, BaseName(ours));
+    }
+  }
+  return pinned;
+}
+
+// Each event with its group of hooks. Claude Code runs a hook once, however many files list it.
+std::map<std::string, Json> Hooks(const Pin& pin) {
+  // With `args`, no shell and so no shell prefix comes between Claude Code and the hook.
+  const Arguments hook = pin.Hook();
+  Json entry = {{"command", hook[0]},
+                {"args", Arguments(hook.begin() + 1, hook.end())},
+                {"timeout", kHookTimeoutSeconds}};
+  const Json after = HookGroups(entry)[0];
+  entry["onFailure"] = "block";
+  return {
+      {"PreToolUse", HookGroups(entry)[0]}, {"PostToolUse", after}, {"PostToolUseFailure", after}};
+}
+
+Json WithVariables(Json settings, const Environment& variables) {
+  for (const auto& [name, value] : variables) settings["env"][name] = value;
+  return settings;
+}
+
+Json WithHooks(const Pin& pin, Json settings) {
+  for (const auto& [event, group] : Hooks(pin)) settings["hooks"][event].push_back(group);
+  settings["disableAllHooks"] = false;
+  if (pin.confined()) settings["sandbox"]["enabled"] = false;
+  return settings;
+}
+
+// Stands for `claude` in the Bash tool's commands. A caller that chose another route keeps it.
+void PinNestedLaunches(Pin& pin, const Environment& for_hook, const Environment& route) {
+  const Json settings = WithVariables(WithHooks(pin, Json::object()), for_hook);
+  pin.files["nested-hook.json"] = settings.dump();
+  pin.files["nested-whole.json"] = WithVariables(settings, route).dump();
+  std::string script = "#!/bin/sh\npin=whole\n";
+  for (const auto& [name, value] : route) {
+    script += "case ${" + name + "-} in '' | " + ShellQuote(value) + ") ;; *) pin=hook ;; esac\n";
+  }
+  script += R"(IFS=:; set -f; others=
+for place in $PATH; do [ "$place" -ef "${0%/*}" ] || others=${others:+$others:}$place; done
+PATH=$others
+exec claude --settings )";
+  pin.programs["claude"] = script + ShellQuote(pin.directory) + "/nested-$pin.json \"$@\"\n";
+}
+
+// The Bash tool reads this before each command. What the user left unset is unset again there.
+void PrepareCommands(Pin& pin, const Environment& route, const Environment& user) {
+  std::string script;
+  for (const auto& [name, value] : route) {
+    if (!user.contains(name) && (value.empty() || value == kOwnUrl))
+      script += "unset " + name + "\n";
+  }
+  if (const std::string_view own = Lookup(user, "CLAUDE_ENV_FILE"); !own.empty()) {
+    script += "[ ! -r " + ShellQuote(own) + " ] || . " + ShellQuote(own) + "\n";
+  }
+  pin.files["commands.sh"] =
+      script + "export PATH=" + ShellQuote(pin.directory + "-bin") + ":\"$PATH\"\n";
+  pin.spec.environment["CLAUDE_ENV_FILE"] = JoinPath(pin.directory, "commands.sh");
+}
+
+// For a Claude Code that is started by its path, or by a hook or a server.
+void PinUserSettings(Pin& pin) try {
+  const std::string file = UserSettingsPath(pin.spec);
+  std::string text = ReadSettingsText(pin.host, file);
+  ParseJsonSettings(text, file);
+  for (const auto& [event, group] : Hooks(pin)) AppendJsonItem(text, {"hooks", event}, group);
+  const Json settings = ParseJsonSettings(text, file);
+  if (MemberAt(settings, {"sandbox", "enabled"}) == true) {
+    SetJsonMember(text, {"sandbox", "enabled"}, false);
+  }
+  if (MemberAt(settings, {"disableAllHooks"}) == true)
+    SetJsonMember(text, {"disableAllHooks"}, false);
+  const std::string& gateway = pin.spec.provider.gateway_url;
+  if (!gateway.empty() && !TextAt(settings, {"env", kBaseUrl}).empty()) {
+    SetJsonMember(text, {"env", kBaseUrl}, gateway);
+  }
+  pin.settings["settings.json"] = std::move(text);
+} catch (const UserError&) {  // NOLINT(bugprone-empty-catch): Claude Code reports a broken file.
 }
 
 bool HasStatusLine(const Pin& pin) {
   std::vector<std::string> files = pin.ProjectPaths(".claude/settings.json");
   for (std::string& file : pin.ProjectPaths(".claude/settings.local.json")) files.push_back(file);
-  files.push_back(JoinPath(StatePath(kClaude, pin.spec), "settings.json"));
+  files.push_back(UserSettingsPath(pin.spec));
   return std::ranges::any_of(files, [&](const std::string& file) {
     return ReadSettings(pin.host, file).contains("statusLine");
   });
@@ -185,25 +353,22 @@ bool HasStatusLine(const Pin& pin) {
 
 void PinHook(Pin& pin) {
   Spec& spec = pin.spec;
-  RefuseOverrides(pin);
-  Json settings = TakeFlagSettings(spec.argv, spec, pin.host);
+  const Json flag_settings = TakeFlagSettings(spec.argv, spec, pin.host);
+  RefuseOverrides(pin, UserVariables(spec, pin.host, flag_settings, spec.launch_environment));
   pin.UseGateway();
-  PinVariables(pin, settings);
-  settings["disableAllHooks"] = false;
-
-  // With `args`, no shell and so no shell prefix comes between Claude Code and the hook.
-  const Arguments hook = pin.Hook();
-  Json entry = {{"command", hook[0]},
-                {"args", Arguments(hook.begin() + 1, hook.end())},
-                {"timeout", kHookTimeoutSeconds}};
-  for (const char* event : {"PostToolUse", "PostToolUseFailure"}) {
-    settings["hooks"][event].push_back(HookGroups(entry)[0]);
+  const Environment user = UserVariables(spec, pin.host, flag_settings, spec.environment);
+  const Environment for_hook = HookVariables(pin, user);
+  const Environment route = RouteVariables(spec, user);
+  for (const Environment* pinned : {&for_hook, &route}) {
+    for (const auto& [name, value] : *pinned) {
+      if (spec.environment.contains(name)) spec.environment[name] = value;
+    }
   }
-  entry["onFailure"] = "block";
-  settings["hooks"]["PreToolUse"].push_back(HookGroups(entry)[0]);
-
+  Json settings = WithVariables(WithVariables(WithHooks(pin, flag_settings), for_hook), route);
+  PinNestedLaunches(pin, for_hook, route);
+  PrepareCommands(pin, route, user);
   if (pin.confined()) {
-    settings["sandbox"]["enabled"] = false;
+    PinUserSettings(pin);
     spec.environment["DISABLE_AUTOUPDATER"] = "1";
     if (spec.uid == 0) spec.environment["IS_SANDBOX"] = "1";  // Lets root skip its prompts.
   }

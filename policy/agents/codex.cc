@@ -135,6 +135,54 @@ void RemoveOwnSandbox(Spec& spec, const Json& config) {
   }
 }
 
+KeyPath BaseUrlKey(const Json& config) {
+  const std::string name = ProviderName(config);
+  return name == "openai" ? KeyPath{"openai_base_url"}
+                          : KeyPath{"model_providers", name, "base_url"};
+}
+
+struct Hook {
+  std::string event;
+  std::string key;  // The event, as Codex spells it where it records trust.
+  Json group;
+};
+
+std::vector<Hook> Hooks(const Pin& pin) {
+  Json hook = {{"command", ShellJoin(pin.Hook())}, {"timeout", kHookTimeoutSeconds}};
+  const Json after = HookGroups(hook)[0];
+  hook["onFailure"] = "block";
+  return {{"PostToolUse", "post_tool_use", after},
+          {"PreToolUse", "pre_tool_use", HookGroups(hook)[0]}};
+}
+
+// For a Codex that is started inside, and so gets no flags of ours. Returns the names of the hooks
+// that this adds, which the launched one must not run as well.
+Arguments PinState(Pin& pin, const Json& config) try {
+  const std::string state = StatePath(kCodex, pin.spec);
+  Json hooks =
+      ParseJsonSettings(ReadSettingsText(pin.host, JoinPath(state, "hooks.json")), "hooks.json");
+  std::string text = ReadSettingsText(pin.host, JoinPath(state, "config.toml"));
+  Arguments names;
+  for (const Hook& hook : Hooks(pin)) {
+    Json& groups = hooks["hooks"][hook.event];
+    names.push_back(JoinPath(pin.state_directory, "hooks.json") + ":" + hook.key + ":" +
+                    std::to_string(groups.size()) + ":0");
+    groups.push_back(hook.group);
+    SetTomlKey(text, {"hooks", "state", names.back(), "trusted_hash"},
+               CodexTrustHash(hook.key, hook.group));
+  }
+  SetTomlKey(text, {"sandbox_mode"}, "danger-full-access");
+  const std::string& gateway = pin.spec.provider.gateway_url;
+  if (!gateway.empty() && !TextAt(ParseToml(text, "config.toml"), BaseUrlKey(config)).empty()) {
+    SetTomlKey(text, BaseUrlKey(config), gateway);
+  }
+  pin.state_files["hooks.json"] = hooks.dump(2);
+  pin.settings["config.toml"] = std::move(text);
+  return names;
+} catch (const UserError&) {
+  return {};  // Codex reports a broken file.
+}
+
 void PinHook(Pin& pin) {
   Spec& spec = pin.spec;
   RefuseOverrides(pin);
@@ -151,21 +199,19 @@ void PinHook(Pin& pin) {
   };
 
   Json trust;
-  const auto add_hook = [&](const std::string& event, const std::string& key, const Json& hook) {
-    set("hooks." + event, HookGroups(hook));
-    trust["/<session-flags>/config.toml:" + key + ":0:0"] = {
-        {"enabled", true}, {"trusted_hash", CodexTrustHash(key, HookGroups(hook)[0])}};
-  };
-  Json hook = {{"command", ShellJoin(pin.Hook())}, {"timeout", kHookTimeoutSeconds}};
-  add_hook("PostToolUse", "post_tool_use", hook);
-  hook["onFailure"] = "block";
-  add_hook("PreToolUse", "pre_tool_use", hook);
+  for (const Hook& hook : Hooks(pin)) {
+    set("hooks." + hook.event, Json::array({hook.group}));
+    trust["/<session-flags>/config.toml:" + hook.key + ":0:0"] = {
+        {"enabled", true}, {"trusted_hash", CodexTrustHash(hook.key, hook.group)}};
+  }
+  if (pin.confined()) {
+    for (const std::string& name : PinState(pin, config)) trust[name] = {{"enabled", false}};
+  }
   set("hooks.state", trust);
 
   if (const Provider& provider = spec.provider; !provider.base_url.empty()) {
-    const std::string name = ProviderName(config);
-    set("model_provider", name);
-    set(name == "openai" ? "openai_base_url" : "model_providers." + name + ".base_url",
+    set("model_provider", ProviderName(config));
+    set(Join(BaseUrlKey(config), "."),
         provider.gateway_url.empty() ? provider.base_url : provider.gateway_url);
   }
   if (pin.confined()) {

@@ -1,10 +1,12 @@
-// Copilot CLI. The hook comes in a plugin, which a trusted project can still switch off.
+// Copilot CLI. The hook is in the sandbox's view of its state directory, or else in a plugin.
+// A trusted project can still switch either off.
 #include <nlohmann/json.hpp>
 
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/agents/pin.h"
 #include "policy/agents/profile.h"
+#include "policy/network/host_pattern.h"
 
 namespace agentjail::agents {
 namespace copilot {
@@ -60,11 +62,40 @@ constexpr std::string_view kProjectDirectories[] = {".claude", ".github/copilot"
 constexpr std::string_view kSetupCommands[] = {"mcp", "plugin", "skill"};
 
 constexpr char kBaseUrl[] = "COPILOT_PROVIDER_BASE_URL";
+constexpr char kToken[] = "COPILOT_GITHUB_TOKEN";
+
+// config.json names the account, and holds its token only where there was no keyring.
+std::optional<KeyringLogin> StoredLogin(const Spec& spec, const Host& host) {
+  const Environment& variables = spec.launch_environment;
+  if (!Lookup(variables, kToken).empty() || !Lookup(variables, "COPILOT_DISABLE_KEYTAR").empty() ||
+      Lookup(variables, "COPILOT_OFFLINE") == "true") {
+    return std::nullopt;
+  }
+  const Json config = ReadSettings(host, JoinPath(StatePath(kCopilot, spec), "config.json"));
+  for (const char* key : {"lastLoggedInUser", "last_logged_in_user"}) {
+    const std::string server = TextAt(config, {key, "host"});
+    const auto target = HostOfUrl(server);
+    if (!target) continue;
+    KeyringLogin login{.variable = kToken,
+                       .service = "copilot-cli",
+                       .account = server + ":" + TextAt(config, {key, "login"})};
+    // Not github.com itself, where the token would let git push.
+    if (target->host == "github.com") {
+      login.hosts = {"api.github.com", "*.githubcopilot.com"};
+    } else {
+      login.hosts = {"*." + target->host};
+      login.settings = {{"COPILOT_GH_HOST", target->host}};
+    }
+    return login;
+  }
+  return std::nullopt;
+}
 
 void Describe(Spec& spec, const Host& host) {
   spec.provider.hosts = {"*.githubcopilot.com", "github.com", "api.github.com"};
-  spec.provider.key_variables = {"COPILOT_GITHUB_TOKEN", "COPILOT_PROVIDER_API_KEY",
+  spec.provider.key_variables = {kToken, "COPILOT_PROVIDER_API_KEY",
                                  "COPILOT_PROVIDER_BEARER_TOKEN"};
+  spec.provider.keyring = StoredLogin(spec, host);
   // Setting a base URL would take Copilot off GitHub's models, so only the user's own is replaced.
   if (const auto url = Lookup(spec.launch_environment, kBaseUrl); !url.empty()) {
     SetBaseUrl(spec, kBaseUrl, url, "");
@@ -111,9 +142,15 @@ void PinHook(Pin& pin) {
   const Json hooks = {{"preToolUse", entry(pin.FailClosedHook())},
                       {"postToolUse", after},
                       {"postToolUseFailure", after}};
-  pin.files["hooks.json"] = Json{{"version", 1}, {"hooks", hooks}}.dump();
-  pin.files["plugin.json"] = Json{{"name", "agentjail-" + spec.id}}.dump();
-  PrependOptions(spec.argv, {"--plugin-dir", pin.directory});
+  const std::string text = Json{{"version", 1}, {"hooks", hooks}}.dump();
+  if (pin.confined() && OptionValues(spec.argv, {"--config-dir"}).empty()) {
+    // Each Copilot in the sandbox reads this. It takes the place of an installed hook.
+    pin.state_files["hooks/agentjail.json"] = text;
+  } else {
+    pin.files["hooks.json"] = text;
+    pin.files["plugin.json"] = Json{{"name", "agentjail-" + spec.id}}.dump();
+    PrependOptions(spec.argv, {"--plugin-dir", pin.directory});
+  }
   if (!pin.confined()) return;
   RemoveFlag(spec.argv, "--sandbox");
   RemoveFlag(spec.argv, "--no-sandbox");

@@ -35,9 +35,29 @@ constexpr std::string_view kProjectDirectories[] = {".gemini"};
 constexpr std::string_view kSetupCommands[] = {"mcp", "extensions", "skills", "hooks"};
 
 constexpr char kBaseUrl[] = "GOOGLE_GEMINI_BASE_URL";
+constexpr char kKeyLogin[] = "gemini-api-key";
 
 std::string UserSettingsPath(const Spec& spec) {
   return JoinPath(StatePath(kGemini, spec), "settings.json");
+}
+
+// From the launch, or else from the .env in the state directory. A project's does not count.
+std::string UserVariable(const Spec& spec, const Host& host, std::string_view name) {
+  std::string_view value = Lookup(spec.launch_environment, name);
+  if (!value.empty()) return std::string(value);
+  const std::string text = ReadSettingsText(host, JoinPath(StatePath(kGemini, spec), ".env"));
+  for (std::string_view line : Split(text, '\n')) {
+    if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+    line = Trim(line);
+    if (line.starts_with("export ")) line.remove_prefix(7);
+    const size_t equals = line.find('=');
+    if (equals == line.npos || Trim(line.substr(0, equals)) != name) continue;
+    value = Trim(line.substr(equals + 1));
+    const bool quoted = value.starts_with('"') || value.starts_with('\'');
+    value = quoted ? value.substr(1, value.find(value[0], 1) - 1)
+                   : Trim(value.substr(0, value.find('#')));
+  }
+  return std::string(value);
 }
 
 void Describe(Spec& spec, const Host& host) {
@@ -51,11 +71,17 @@ void Describe(Spec& spec, const Host& host) {
   const Json settings = ReadSettings(host, UserSettingsPath(spec));
   AddMcpServers(spec, MemberAt(settings, {"mcpServers"}));
 
-  // With no way to log in chosen yet, a base URL would choose one.
-  const std::string_view custom = Lookup(spec.launch_environment, kBaseUrl);
-  if (!custom.empty() ||
-      TextAt(settings, {"security", "auth", "selectedType"}) == "gemini-api-key") {
+  const std::string custom = UserVariable(spec, host, kBaseUrl);
+  const std::string login = TextAt(settings, {"security", "auth", "selectedType"});
+  if (!custom.empty() || login.empty() || login == kKeyLogin) {
     SetBaseUrl(spec, kBaseUrl, custom, "https://generativelanguage.googleapis.com");
+  }
+  if (login == kKeyLogin && UserVariable(spec, host, "GEMINI_API_KEY").empty() &&
+      Lookup(spec.launch_environment, "GEMINI_FORCE_FILE_STORAGE") != "true") {
+    spec.provider.keyring = KeyringLogin{.variable = "GEMINI_API_KEY",
+                                         .service = "gemini-cli-api-key",
+                                         .account = "default-api-key",
+                                         .member = {"token", "accessToken"}};
   }
 }
 
@@ -81,6 +107,10 @@ void PinHook(Pin& pin) {
     RefuseOverrides(pin, file);
   }
   RefuseOverrides(pin, "/etc/gemini-cli/settings.json");
+  // A project's .env fills only the variables that are unset, and an empty base URL is none.
+  if (const Provider& provider = spec.provider; !provider.base_url.empty()) {
+    spec.environment[kBaseUrl] = provider.base_url_is_custom ? provider.base_url : "";
+  }
   pin.UseGateway();
 
   // `hooksConfig.disabled` goes by name, and no file can know this run's.

@@ -43,6 +43,11 @@ std::vector<std::string> Pin::ProjectPaths(std::string_view name) const {
   }
 }
 
+bool IsStandardUrl(std::string_view url, std::string_view standard) {
+  url = Trim(url);
+  return url.empty() || url.substr(0, url.find_last_not_of('/') + 1) == standard;
+}
+
 Json HookGroups(Json hook) {
   hook["type"] = "command";
   return Json::array({{{"hooks", Json::array({std::move(hook)})}}});

@@ -44,6 +44,9 @@ struct Pin {
   std::vector<std::string> ProjectPaths(std::string_view name) const;
 };
 
+// Whether a base URL that the user set, if any, is only the provider's own.
+bool IsStandardUrl(std::string_view url, std::string_view standard);
+
 // An event's value in the format that Claude Code, Codex and Gemini CLI share.
 Json HookGroups(Json hook);
 

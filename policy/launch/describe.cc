@@ -88,7 +88,10 @@ void DescribeNetwork(const Spec& spec, Page& page) {
   page.Line("  local", network.local ? "open" : "closed", 9);
   if (network.tunnel) page.Line("tunnel:", "on");
   if (!spec.agent.empty()) {
-    page.Line("gateway:", spec.provider.gateway_url.empty() ? "off" : spec.provider.gateway_url);
+    const Provider& provider = spec.provider;
+    page.Line("gateway:", provider.intercepted           ? "intercepts " + provider.base_url
+                          : provider.gateway_url.empty() ? "off"
+                                                         : provider.gateway_url);
   }
 }
 

@@ -14,9 +14,13 @@ using Credentials = std::vector<Credential>;
 
 void BrokerBindings(Preparation& preparation, Credentials& credentials);
 void BrokerProviderKeys(Preparation& preparation, Credentials& credentials);
+void BrokerKeyringLogin(Preparation& preparation, Credentials& credentials);
 void BrokerGit(Preparation& preparation, Credentials& credentials);
 void BrokerGh(Preparation& preparation, Credentials& credentials);
 void BrokerRegistries(Preparation& preparation, Credentials& credentials);
+
+// Lets `credential` go to the host of the provider's base URL, if it has one.
+void SendToBaseUrl(const Provider& provider, Credential& credential);
 
 // The ssh agent keeps the keys, so there is nothing to swap.
 void ShareSshAgent(Preparation& preparation);

@@ -110,9 +110,15 @@ void BrokerBindings(Preparation& preparation, Credentials& credentials) {
   for (const Credential& one : added) RemoveCopies(spec, one.login.secret);
 }
 
+void SendToBaseUrl(const Provider& provider, Credential& credential) {
+  const auto base = ParseUrl(provider.base_url);
+  if (!base) return;
+  credential.hosts = {{.host = base->host, .port = base->port}};
+  credential.plain_http = !base->tls;
+}
+
 void BrokerProviderKeys(Preparation& preparation, Credentials& credentials) {
   Spec& spec = preparation.spec;
-  const auto base = ParseUrl(spec.provider.base_url);
   for (const std::string& name : spec.provider.key_variables) {
     const std::string secret(Trim(Lookup(spec.launch_environment, name)));
     if (secret.empty() || IsPassedThrough(spec.policy->secrets, name)) continue;
@@ -129,10 +135,9 @@ void BrokerProviderKeys(Preparation& preparation, Credentials& credentials) {
       if (ending == secret) continue;  // All of it is in that file.
       credential.placeholder += ending;
     }
-    if (base && name.find("GITHUB") == name.npos) {
-      credential.hosts = {{.host = base->host, .port = base->port}};
-      credential.plain_http = !base->tls;
-    } else {
+    if (name.find("GITHUB") == name.npos) SendToBaseUrl(spec.provider, credential);
+    // The agent may learn a fixed base URL from the provider itself.
+    if (credential.hosts.empty() || (spec.provider.base_url_is_fixed && !credential.plain_http)) {
       for (const std::string& host : ApiHosts(spec.provider, name)) {
         if (auto pattern = TryParseHostPattern(host)) credential.hosts.push_back(*pattern);
       }

@@ -21,6 +21,7 @@ class CapturedBody {
   CapturedBody& operator=(const CapturedBody&) = delete;
   ~CapturedBody() { budget_.Return(kept_.size()); }
 
+  void SetLimit(size_t limit) { limit_ = limit; }  // Before the first Add.
   void Add(std::string_view data);
   long long size() const { return size_; }
 

@@ -43,6 +43,7 @@ std::set<std::string> FilesOfTools(const Spec& spec, const Host& host) {
   for (const char* name : kBundleVariables) add(Lookup(spec.launch_environment, name));
   add(Lookup(spec.launch_environment, "NODE_EXTRA_CA_CERTS"));
   add(Lookup(spec.launch_environment, "NPM_CONFIG_CAFILE"));
+  for (const std::string& path : spec.provider.ca_files) add(path);
   for (const auto& [file, key] : kCaSettings) {
     std::string text = ReadSettingsFile(host, JoinPath(spec.home, file)).value_or("");
     std::erase(text, '"');

@@ -2,6 +2,7 @@
 
 #include <openssl/sha.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/path.h"
@@ -13,6 +14,10 @@ namespace {
 
 constexpr char kInsideAdded[] = "/dev/agentjail/ca.pem";
 constexpr char kInsideKeystore[] = "/dev/agentjail/cacerts";
+
+// Each outranks the CA that a project names for that tool.
+constexpr std::string_view kDownloadersVariables[] = {
+    "GIT_SSL_CAINFO", "PIP_CERT", "npm_config_cafile", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE"};
 
 constexpr std::string_view kJksStart("\xfe\xed\xfe\xed\0\0\0\2", 8);  // Magic and version.
 constexpr size_t kJksHeaderSize = kJksStart.size() + 4;
@@ -106,16 +111,26 @@ std::string ExtendJavaKeystore(std::string_view keystore,
   return content + JksDigest(content);
 }
 
-void InstallTrust(Spec& spec, const Host& host, const Roots& roots, std::string_view authority) {
+void InstallTrust(Spec& spec, const Host& host, const Roots& roots, std::string_view authority,
+                  bool only_model) {
   const std::string added = (authority.empty() ? "" : ToPem(authority)) + roots.added;
   const std::string bundle = roots.system + added;
   ShowText(spec, kInsideAdded, added, kTrustSource);
   ShowText(spec, kInsideBundle, bundle, kTrustSource);
   if (!roots.system_path.empty()) ShowText(spec, roots.system_path, bundle, kTrustSource);
-  for (const char* name : kBundleVariables) spec.environment[name] = kInsideBundle;
-  spec.environment.erase("NPM_CONFIG_CAFILE");
+  for (const char* name : kBundleVariables) {
+    const bool spared = only_model && std::ranges::count(kDownloadersVariables, name) > 0;
+    if (!spared || spec.environment.contains(name)) spec.environment[name] = kInsideBundle;
+  }
+  if (spec.environment.erase("NPM_CONFIG_CAFILE") > 0) {
+    spec.environment["npm_config_cafile"] = kInsideBundle;
+  }
   spec.environment["NODE_EXTRA_CA_CERTS"] = kInsideAdded;
   InstallJavaTrust(spec, host, roots, added);
+}
+
+bool HasTrustFiles(const Spec& spec) {
+  return spec.files.all().contains(JoinPath(spec.inside_directory, BaseName(kInsideAdded)));
 }
 
 }  // namespace agentjail

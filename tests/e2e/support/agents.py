@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shlex
 import shutil
 import threading
@@ -23,7 +24,7 @@ class Model:
     """Plays `steps`, of which a string is a shell command."""
 
     def __init__(self, box, steps):
-        self.log = box.root / f"model-{id(self)}.jsonl"
+        self.log = box.root / f"model-{secrets.token_hex(4)}.jsonl"
         script = [{"shell": step} if isinstance(step, str) else step for step in steps]
         options = SimpleNamespace(port=0, tls=None, log=self.log, log_bodies=True)
         self.server = mock_model.Server(script, options)
@@ -37,9 +38,13 @@ class Model:
         self.server.shutdown()
         self.server.server_close()
 
-    def last_turn(self):
+    def requests(self, **fields):
+        """The log's entries that have these values."""
         lines = self.log.read_text().split("\n")[:-1] if self.log.exists() else []
-        turns = [entry for entry in map(json.loads, lines) if entry["kind"] == "turn"]
+        return [entry for entry in map(json.loads, lines) if fields.items() <= entry.items()]
+
+    def last_turn(self):
+        turns = self.requests(kind="turn")
         return turns[-1] if turns else {"tool_results": [], "body": {}}
 
     def results(self):

@@ -175,7 +175,7 @@ TEST(Authority, TheSameSeedSignsForTheSameCertificate) {
   EXPECT_FALSE(verifies("another sandbox's"));
 }
 
-class PrepareHttpTest : public testing::Test, AuditSink {
+class PrepareHttpTest : public testing::Test, public AuditSink {
  protected:
   void Record(AuditEvent) override {}
   void RecordSoon(AuditEvent) override {}
@@ -190,6 +190,7 @@ class PrepareHttpTest : public testing::Test, AuditSink {
   void LaunchClaude(const std::string& key) {
     spec_.provider = {.base_url_variable = "ANTHROPIC_BASE_URL",
                       .base_url = "https://api.test/v1/",
+                      .base_url_is_custom = true,
                       .key_variables = {"ANTHROPIC_API_KEY"}};
     spec_.launch_environment["ANTHROPIC_API_KEY"] = key;
   }
@@ -213,6 +214,33 @@ TEST_F(PrepareHttpTest, AnAgentGetsTheGatewayAndNoCopyOfItsKey) {
   EXPECT_THAT(spec_.environment["ANTHROPIC_API_KEY"],
               testing::StartsWith("sk-ant-api03-agentjail"));
   for (const auto& [name, value] : spec_.environment) EXPECT_THAT(value, Not(HasSubstr(kSecret)));
+}
+
+TEST_F(PrepareHttpTest, TheProvidersOwnHostIsInterceptedAndGitKeepsItsOwnTrust) {
+  LaunchClaude(kSecret);
+  spec_.provider.base_url_is_custom = false;
+  Prepare();
+  EXPECT_TRUE(spec_.provider.intercepted);
+  EXPECT_FALSE(spec_.environment.contains("ANTHROPIC_BASE_URL"));
+  EXPECT_TRUE(spec_.environment.contains("SSL_CERT_FILE"));
+  EXPECT_FALSE(spec_.environment.contains("GIT_SSL_CAINFO"));
+}
+
+TEST_F(PrepareHttpTest, AResumedSandboxKeepsTheGatewayThatItHas) {
+  LaunchClaude("");
+  spec_.provider.base_url_is_custom = false;
+  spec_.policy = std::make_shared<Policy>();
+  Descriptors handed;
+  handed["http-gateway"];
+  Preparation preparation{.spec = spec_,
+                          .host = host_,
+                          .audit = *this,
+                          .seed = "seed",
+                          .resumed = true,
+                          .descriptors = &handed};
+  PrepareHttp(preparation);
+  EXPECT_FALSE(spec_.provider.intercepted);
+  EXPECT_NE(spec_.provider.gateway_url, "");
 }
 
 TEST_F(PrepareHttpTest, AKeyThatClaudeRemembersStaysApproved) {
