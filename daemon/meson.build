@@ -12,6 +12,7 @@ daemon_dependencies = [
   dependency('libplist-2.0'),
   dependency('libzstd'),
   dependency('openssl'),
+  dependency('pugixml'),
   dependency('spdlog'),
   dependency('sqlite3'),
   dependency('zlib'),

@@ -1,4 +1,6 @@
 #include <map>
+#include <pugixml.hpp>
+#include <sstream>
 
 #include "base/text.h"
 #include "daemon/http/broker/settings_files.h"
@@ -8,92 +10,74 @@
 namespace agentjail {
 namespace {
 
-// The text between <name> and </name>, for each such element.
-std::vector<std::string_view> Elements(std::string_view xml, const std::string& name) {
-  std::vector<std::string_view> found;
-  const std::string opening = "<" + name + ">";
-  for (size_t at = xml.find(opening); at != xml.npos; at = xml.find(opening)) {
-    xml.remove_prefix(at + opening.size());
-    found.push_back(xml.substr(0, xml.find("</" + name + ">")));
-    xml.remove_prefix(found.back().size());
-  }
-  return found;
+// Maven's own elements nest seven deep; what lies deeper than this is left out.
+constexpr int kMaxMavenDepth = 64;
+
+// An element's text may come in pieces, around a comment or a CDATA section.
+std::string TextOf(const pugi::xml_node& element) {
+  std::string text;
+  for (const pugi::xml_node& piece : element.children()) text += piece.value();
+  return std::string(Trim(text));
 }
 
-std::string_view Element(std::string_view xml, const std::string& name) {
-  const auto found = Elements(xml, name);
-  return found.empty() ? "" : Trim(found[0]);
-}
-
-std::string WithoutSpans(std::string_view text, std::string_view opening,
-                         std::string_view closing) {
-  std::string kept;
-  for (size_t at = text.find(opening); at != text.npos; at = text.find(opening)) {
-    kept += text.substr(0, at);
-    const size_t end = text.find(closing, at);
-    text.remove_prefix(end == text.npos ? text.size() : end + closing.size());
+// Empties each element and attribute whose name or text says that it is a secret.
+void RemoveSecretText(pugi::xml_node element, int depth) {
+  if (depth > kMaxMavenDepth || NamesSecret(element.name()) || HoldsSecret(TextOf(element))) {
+    element.remove_children();
   }
-  return kept.append(text);
-}
-
-std::string XmlText(std::string_view text, const Environment& variables) {
-  if (text.starts_with("<![CDATA[") && text.ends_with("]]>")) {
-    return std::string(text.substr(9, text.size() - 12));
+  for (pugi::xml_attribute attribute : element.attributes()) {
+    if (NamesSecret(attribute.name()) || HoldsSecret(attribute.value())) attribute.set_value("");
   }
-  std::string plain(text);
-  for (const auto& [entity, character] :
-       {std::pair("&lt;", "<"), {"&gt;", ">"}, {"&quot;", "\""}, {"&apos;", "'"}, {"&amp;", "&"}}) {
-    ReplaceEach(plain, entity, character);
+  for (const pugi::xml_node& child : element.children()) {
+    if (child.type() == pugi::node_element) RemoveSecretText(child, depth + 1);
   }
-  return ExpandVariables(plain, "${env.", variables);
-}
-
-// Empties each element whose name or text says that it is a secret, such as a property.
-std::string WithoutSecretElements(std::string_view xml) {
-  std::string kept;
-  for (size_t open = xml.find('<'); open != xml.npos; open = xml.find('<')) {
-    const size_t close = xml.find('>', open);
-    if (close == xml.npos) break;
-    const std::string_view name = xml.substr(open + 1, close - open - 1);
-    kept += xml.substr(0, close + 1);
-    xml.remove_prefix(close + 1);
-    const std::string_view text = xml.substr(0, xml.find('<'));
-    if (!name.starts_with('/') && (NamesSecret(name) || HoldsSecret(text))) {
-      xml.remove_prefix(std::min(xml.find("</"), xml.size()));
-    }
-  }
-  return kept.append(xml);
 }
 
 }  // namespace
 
 std::string BrokerMaven(std::string_view text, const Environment& variables,
                         std::vector<Credential>& credentials) {
-  const std::string xml = WithoutSpans(text, "<!--", "-->");
-  std::map<std::string_view, Url> places;
-  for (const char* kind : {"repository", "pluginRepository", "mirror"}) {
-    for (const std::string_view place : Elements(xml, kind)) {
-      if (auto url = ParseUrl(XmlText(Element(place, "url"), variables))) {
-        places[Element(place, "id")] = *url;
+  pugi::xml_document original;
+  const bool parsed = original.load_buffer(text.data(), text.size());
+  const pugi::xml_node settings = original.child("settings");
+  if (!parsed || !settings) return "<settings/>\n";
+  const auto field = [&](const pugi::xml_node& parent, const char* name) {
+    return ExpandVariables(TextOf(parent.child(name)), "${env.", variables);
+  };
+
+  std::map<std::string, Url> places;
+  for (const char* path :
+       {"profiles/profile/repositories/repository",
+        "profiles/profile/pluginRepositories/pluginRepository", "mirrors/mirror"}) {
+    for (const pugi::xpath_node& place : settings.select_nodes(path)) {
+      if (auto url = ParseUrl(field(place.node(), "url"))) {
+        places[TextOf(place.node().child("id"))] = *url;
       }
     }
   }
-  std::string servers;
-  for (const std::string_view server : Elements(xml, "server")) {
-    const auto place = places.find(Element(server, "id"));
-    const std::string password = XmlText(Element(server, "password"), variables);
+
+  pugi::xml_document shown;
+  pugi::xml_node kept = shown.append_copy(settings);
+  for (const pugi::xpath_node& logins : kept.select_nodes("servers | proxies")) {
+    kept.remove_child(logins.node());
+  }
+  RemoveSecretText(kept, 0);
+  pugi::xml_node servers = kept.append_child("servers");
+  for (const pugi::xml_node& server : settings.child("servers").children("server")) {
+    const auto place = places.find(TextOf(server.child("id")));
+    const std::string password = field(server, "password");
     // Braces mark a password that only Maven's master password can decrypt.
     if (place == places.end() || password.empty() || password.starts_with('{')) continue;
-    servers += "<server><id>" + std::string(place->first) + "</id><username>agentjail</username>" +
-               "<password>" + AddRegistry(place->second, password, credentials) +
-               "</password></server>";
-    credentials.back().login.user = XmlText(Element(server, "username"), variables);
+    pugi::xml_node login = servers.append_child("server");
+    login.append_child("id").text() = place->first.c_str();
+    login.append_child("username").text() = "agentjail";
+    login.append_child("password").text() =
+        AddRegistry(place->second, password, credentials).c_str();
+    credentials.back().login.user = field(server, "username");
   }
-  std::string kept = WithoutSecretElements(
-      WithoutSpans(WithoutSpans(xml, "<servers", "</servers>"), "<proxies>", "</proxies>"));
-  const size_t end = kept.rfind("</settings>");
-  if (end == kept.npos) return "<settings/>\n";
-  return kept.insert(end, "<servers>" + servers + "</servers>\n");
+  std::ostringstream written;
+  shown.save(written, "  ");
+  return written.str();
 }
 
 }  // namespace agentjail
