@@ -11,10 +11,10 @@ namespace agentjail {
 inline constexpr int kAskIfSupervised = 0x616a0001;
 inline constexpr int kAskToNarrow = 0x616a0002;
 
-// The daemon's one port for a sandbox. Each connection to it starts with a DoorKnock.
-inline constexpr char kDoorListener[] = "door";
+// The daemon's one port for a sandbox. Each connection to it starts with a RelayHeader.
+inline constexpr char kSupervisorListener[] = "door";  // As the keeper holds it across upgrades.
 
-struct DoorKnock {
+struct RelayHeader {
   std::array<char, 16> key;
   std::array<uint8_t, 16> address;  // Where the sandbox meant to go; IPv4 in its mapped form.
   uint16_t port;

@@ -5,7 +5,7 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "client/ctl/command_line.h"
-#include "client/ctl/doctor/hand.h"
+#include "client/ctl/doctor/trial_process.h"
 #include "client/ctl/pod/pod.h"
 #include "client/ctl/terminal.h"
 
@@ -19,7 +19,7 @@ bool OnlyAsksForHelp(const std::vector<std::string>& arguments) {
 }
 
 int Main(const std::vector<std::string>& arguments) {
-  if (arguments.size() == 1 && arguments[0] == kHandCommand) return RunHand();
+  if (arguments.size() == 1 && arguments[0] == kTrialCommand) return RunTrialProcess();
   if (InsideSandbox() && !OnlyAsksForHelp(arguments)) {
     Warn(
         "this is inside a sandbox, which cannot see or change its own policy; a person must run "

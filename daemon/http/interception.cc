@@ -131,27 +131,27 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
   }
 
   // A sandbox has one thread at a time for work that blocks, however many connections it opens.
-  awaitable<void> RunErrand(Connection& connection, std::function<void()> work) {
-    errand_running_ = true;
+  awaitable<void> RunBlocking(Connection& connection, std::function<void()> work) {
+    blocking_work_ = true;
     std::exception_ptr error;
     try {
       co_await connection.RunOffThread(work);
     } catch (const std::exception&) {
       error = std::current_exception();
     }
-    errand_running_ = false;
+    blocking_work_ = false;
     for (const auto& waiting : connections_) waiting->Notify();
     if (error) std::rethrow_exception(error);
   }
 
   awaitable<void> LoadRoots(Connection& connection) {
-    while (!verifying_ && errand_running_) co_await connection.Changed();
+    while (!verifying_ && blocking_work_) co_await connection.Changed();
     if (verifying_) co_return;
     const auto made = std::make_shared<std::shared_ptr<SSL_CTX>>();
     const std::function<void()> work = [made, roots = plan_.roots] {
       *made = VerifyingContext(*roots);
     };
-    co_await RunErrand(connection, work);
+    co_await RunBlocking(connection, work);
     verifying_ = *made;
   }
 
@@ -176,14 +176,14 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
   awaitable<void> FetchLogins(Connection& connection) {
     for (Credential& credential : traffic_.credentials) {
       if (!credential.fetch || !IsFor(credential, connection.route.peer)) continue;
-      while (IsStale(credential) && errand_running_) co_await connection.Changed();
+      while (IsStale(credential) && blocking_work_) co_await connection.Changed();
       if (!IsStale(credential)) continue;
       const auto login = std::make_shared<Login>();
       const std::function<void()> work = [login, fetch = credential.fetch, spec = traffic_.spec] {
         *login = fetch(*spec);
       };
       try {
-        co_await RunErrand(connection, work);
+        co_await RunBlocking(connection, work);
         credential.login = *login;
         credential.stale_at = std::chrono::steady_clock::now() + kLoginLifetime;
       } catch (const std::exception& error) {
@@ -307,7 +307,7 @@ class HttpInterceptor : public Interceptor, public std::enable_shared_from_this<
   std::shared_ptr<SSL_CTX> verifying_;
   Browser browser_;
   std::set<std::shared_ptr<Connection>> connections_;
-  bool errand_running_ = false;
+  bool blocking_work_ = false;
   bool closed_ = false;
 };
 

@@ -1,7 +1,7 @@
 daemon_sources += files(
   'async.cc',
   'connect_proxy.cc',
-  'doorman.cc',
+  'acceptor.cc',
   'egress.cc',
   'journal.cc',
   'loopback.cc',

@@ -89,7 +89,7 @@ void PlanOnHostNetwork(Preparation& preparation) {
   const bool has_glibc = preparation.host.Stat("/etc/alpine-release").kind == NodeKind::kAbsent;
   if (spec.proxy_only || !has_glibc) spec.environment["NODE_USE_ENV_PROXY"] = "1";
   if (!spec.supervised) return;
-  spec.listeners.push_back({.name = kDoorListener, .address = "127.0.0.1"});
+  spec.listeners.push_back({.name = kSupervisorListener, .address = "127.0.0.1"});
   // glibc then asks for names by TCP, which leads to the daemon, so its programs need no proxy.
   spec.environment["RES_OPTIONS"] = "use-vc ndots:1 timeout:15";
   spec.environment["LOCALDOMAIN"] = ".";

@@ -31,7 +31,7 @@ template <typename Ports, typename Predicate>
 void DismissIf(Ports& ports, const Predicate& unwanted) {
   std::erase_if(ports, [&](const auto& port) {
     if (!unwanted(port.first)) return false;
-    for (const auto& listener : port.second.listeners) Doorman::Dismiss(*listener);
+    for (const auto& listener : port.second.listeners) Acceptor::StopListening(*listener);
     return true;
   });
 }
@@ -59,7 +59,7 @@ void PortBridge::AdoptForwarded(UniqueFd listener) {
     return;
   }
   const Destination destination{"localhost", local.port()};
-  forwarded_[local.port()].listeners.push_back(doorman_.Serve(
+  forwarded_[local.port()].listeners.push_back(acceptor_.Serve(
       std::move(listener),
       [this, destination](Socket client) { return relay_.Serve(std::move(client), destination); }));
 }
@@ -142,7 +142,7 @@ void PortBridge::Publish() {
 void PortBridge::OpenPublished(uint16_t number, Port& port) {
   try {
     for (UniqueFd& listener : ListenOnLoopback(Namespace(), number)) {
-      port.listeners.push_back(doorman_.Serve(std::move(listener), [this, number](Socket client) {
+      port.listeners.push_back(acceptor_.Serve(std::move(listener), [this, number](Socket client) {
         return CarryInward(std::move(client), number);
       }));
     }

@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "daemon/network/doorman.h"
+#include "daemon/network/acceptor.h"
 #include "daemon/network/namespace.h"
 #include "daemon/network/relay.h"
 
@@ -16,9 +16,9 @@ namespace agentjail::net {
 // shown inside; a published port is the sandbox's, shown outside. No port is both.
 class PortBridge {
  public:
-  PortBridge(Scope& services, Egress& egress, Doorman& doorman, Relay& relay,
+  PortBridge(Scope& services, Egress& egress, Acceptor& acceptor, Relay& relay,
              const Namespace& inside)
-      : services_(services), egress_(egress), doorman_(doorman), relay_(relay), inside_(inside) {}
+      : services_(services), egress_(egress), acceptor_(acceptor), relay_(relay), inside_(inside) {}
 
   // Takes a listener that the launcher made for one of the host's ports.
   void AdoptForwarded(UniqueFd listener);
@@ -49,7 +49,7 @@ class PortBridge {
 
   Scope& services_;
   Egress& egress_;
-  Doorman& doorman_;
+  Acceptor& acceptor_;
   Relay& relay_;
   const Namespace& inside_;
   std::optional<ListenerScanner> host_scanner_;

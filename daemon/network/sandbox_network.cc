@@ -19,13 +19,13 @@ namespace agentjail::net {
 namespace {
 
 constexpr auto kDrainLimit = std::chrono::seconds(5);
-constexpr auto kKnockLimit = std::chrono::seconds(10);
+constexpr auto kHeaderLimit = std::chrono::seconds(10);
 constexpr uint16_t kNamePort = 53;
 constexpr size_t kMaxHostsFileBytes = 16 << 20;
 
-Task<> ReadKnock(Socket& client, DoorKnock& knock) {
-  const std::string bytes = co_await Receive(client, sizeof knock);
-  std::memcpy(&knock, bytes.data(), sizeof knock);
+Task<> ReadRelayHeader(Socket& client, RelayHeader& header) {
+  const std::string bytes = co_await Receive(client, sizeof header);
+  std::memcpy(&header, bytes.data(), sizeof header);
 }
 
 // Without mounts a sandbox reads the machine's own hosts file, and never asks for those names.
@@ -49,10 +49,10 @@ SandboxNetwork::SandboxNetwork(const Executor& executor, const std::shared_ptr<c
     : parts_(std::move(parts)),
       services_(std::make_shared<Scope>(executor)),
       egress_(std::make_shared<Egress>(executor, spec, parts_.audit, parts_.approvals)),
-      doorman_(*services_, *egress_),
+      acceptor_(*services_, *egress_),
       names_(*services_, *egress_, parts_.scratch_directory, parts_.resumed),
       relay_(*egress_, parts_.interceptor.get()),
-      ports_(*services_, *egress_, doorman_, relay_, inside_) {}
+      ports_(*services_, *egress_, acceptor_, relay_, inside_) {}
 
 SandboxNetwork::~SandboxNetwork() { egress_->scope().Close(); }
 
@@ -101,17 +101,17 @@ void SandboxNetwork::ServeListener(const std::string& name, UniqueFd listener) {
     services_->Spawn(names_.ServeDatagrams(std::move(listener)));
   } else if (name == kRelayListener || name == kIpv6RelayListener) {
     (name == kRelayListener ? redirects_ipv4_ : redirects_ipv6_) = true;
-    doorman_.Serve(std::move(listener),
-                   [this](Socket client) { return ServeRedirected(std::move(client)); });
-  } else if (name == kDoorListener) {
-    doorman_.Serve(std::move(listener),
-                   [this](Socket client) { return ServeKnocking(std::move(client)); });
+    acceptor_.Serve(std::move(listener),
+                    [this](Socket client) { return ServeRedirected(std::move(client)); });
+  } else if (name == kSupervisorListener) {
+    acceptor_.Serve(std::move(listener),
+                    [this](Socket client) { return ServeSupervised(std::move(client)); });
   } else if (name.starts_with(kHostPortPrefix)) {
     ports_.AdoptForwarded(std::move(listener));
   } else if (name == kProxyListener ||
              (name.starts_with(kInterceptorPrefix) && parts_.interceptor)) {
-    doorman_.Serve(std::move(listener),
-                   [this, name](Socket client) { return ServeNamed(name, std::move(client)); });
+    acceptor_.Serve(std::move(listener),
+                    [this, name](Socket client) { return ServeNamed(name, std::move(client)); });
   }
 }
 
@@ -133,23 +133,24 @@ Task<> SandboxNetwork::ServeRedirected(Socket client) {
   co_await Forward(std::move(client), AddressOf(original), original.port());
 }
 
-// The door is on the host's loopback, where anyone may try it.
-Task<> SandboxNetwork::ServeKnocking(Socket client) {
-  DoorKnock knock{};
-  const bool knocked = co_await egress_->scope().Within(kKnockLimit, ReadKnock(client, knock));
+// The relay's port is on the host's loopback, where anyone may try it.
+Task<> SandboxNetwork::ServeSupervised(Socket client) {
+  RelayHeader header{};
+  const bool arrived =
+      co_await egress_->scope().Within(kHeaderLimit, ReadRelayHeader(client, header));
   const std::string& key = parts_.loopback_key;
-  if (!knocked || CRYPTO_memcmp(key.data(), knock.key.data(), knock.key.size()) != 0) co_return;
+  if (!arrived || CRYPTO_memcmp(key.data(), header.key.data(), header.key.size()) != 0) co_return;
 
-  const Address address(knock.address);
+  const Address address(header.address);
   const std::vector<Listener>& listeners = egress_->spec().listeners;
-  const auto ours = std::ranges::find(listeners, knock.port, &Listener::port);
-  if (knock.port == kNamePort) {
+  const auto ours = std::ranges::find(listeners, header.port, &Listener::port);
+  if (header.port == kNamePort) {
     co_await names_.ServeStream(std::move(client));
-  } else if (knock.port != 0 && ours != listeners.end() &&
+  } else if (header.port != 0 && ours != listeners.end() &&
              address.Classify() == AddressClass::kLoopback) {
     co_await ServeNamed(ours->name, std::move(client));
   } else {
-    co_await Forward(std::move(client), address, knock.port);
+    co_await Forward(std::move(client), address, header.port);
   }
 }
 

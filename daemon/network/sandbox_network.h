@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "daemon/network/doorman.h"
+#include "daemon/network/acceptor.h"
 #include "daemon/network/egress.h"
 #include "daemon/network/name_server.h"
 #include "daemon/network/port_bridge.h"
@@ -39,7 +39,7 @@ class SandboxNetwork : public std::enable_shared_from_this<SandboxNetwork> {
   void ServeListener(const std::string& name, UniqueFd listener);
   Task<> ServeNamed(std::string name, Socket client);
   Task<> ServeRedirected(Socket client);
-  Task<> ServeKnocking(Socket client);
+  Task<> ServeSupervised(Socket client);
   Task<> Forward(Socket client, Address address, uint16_t port);
   void RedirectIpv6IfNeeded();
   void StopServices();
@@ -48,7 +48,7 @@ class SandboxNetwork : public std::enable_shared_from_this<SandboxNetwork> {
   std::shared_ptr<Scope> services_;  // Listeners and the like; connections are the egress's.
   std::shared_ptr<Egress> egress_;
   Namespace inside_;
-  Doorman doorman_;
+  Acceptor acceptor_;
   NameServer names_;
   Relay relay_;
   PortBridge ports_;

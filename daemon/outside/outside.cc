@@ -50,9 +50,9 @@ struct Outside::Connection {
   std::jthread thread;
 };
 
-class Outside::Door : public Companion {
+class Outside::SandboxListener : public Companion {
  public:
-  explicit Door(Outside& outside) : outside_(outside) {}
+  explicit SandboxListener(Outside& outside) : outside_(outside) {}
 
   void Start(const std::shared_ptr<const Spec>& spec, const Descriptors& descriptors) override {
     Update(spec);
@@ -97,7 +97,7 @@ std::unique_ptr<Companion> Outside::Prepare(Preparation& preparation) {
         {.name = kOutsideListener, .kind = Listener::Kind::kUnix, .address = kOutsideSocket});
     outside::WireUp(preparation);
   }
-  return preparation.describe_only ? nullptr : std::make_unique<Door>(*this);
+  return preparation.describe_only ? nullptr : std::make_unique<SandboxListener>(*this);
 }
 
 void Outside::Accept(int listener, const std::shared_ptr<Current>& current) {

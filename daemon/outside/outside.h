@@ -24,7 +24,7 @@ class Outside {
   std::unique_ptr<Companion> Prepare(Preparation& preparation);
 
  private:
-  class Door;
+  class SandboxListener;
   struct Connection;
   struct Current;
 

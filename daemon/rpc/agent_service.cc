@@ -83,7 +83,7 @@ GrpcAnswer AnswerAgent(Daemon& daemon, const AgentCaller& caller, const GrpcCall
 
 }  // namespace
 
-AgentDoors::Handlers MakeAgentService(Daemon& daemon) {
+AgentSockets::Handlers MakeAgentService(Daemon& daemon) {
 #if GOOGLE_PROTOBUF_VERSION < 4022000
   // It would write a line to daemon.log for each request with invalid UTF-8.
   google::protobuf::SetLogHandler(nullptr);

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "daemon/rpc/agent_doors.h"
+#include "daemon/rpc/agent_sockets.h"
 
 namespace agentjail {
 
 // The calls of proto/agent.proto. What they throw becomes a status that carries the message.
-AgentDoors::Handlers MakeAgentService(Daemon& daemon);
+AgentSockets::Handlers MakeAgentService(Daemon& daemon);
 
 }  // namespace agentjail

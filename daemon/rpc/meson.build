@@ -1,5 +1,5 @@
 daemon_sources += files(
-  'agent_doors.cc',
+  'agent_sockets.cc',
   'agent_service.cc',
   'grpc_session.cc',
   'idle_timer.cc',

@@ -100,7 +100,7 @@ class RpcServer::State : public Gate {
   }
 
   EventLoop::Watch ServeAgent(UniqueFd listener, std::string sandbox) {
-    return {this, [door = agents_.value().Open(std::move(listener), std::move(sandbox)),
+    return {this, [served = agents_.value().Open(std::move(listener), std::move(sandbox)),
                    idle = weak_idle_](void*) {
               if (const auto timer = idle.lock()) timer->Touch();
             }};
@@ -171,7 +171,7 @@ class RpcServer::State : public Gate {
   std::unique_ptr<grpc::Server> server_;
   EventLoop loop_{"accept"};
   Approvals* queue_ = nullptr;
-  std::optional<AgentDoors> agents_;
+  std::optional<AgentSockets> agents_;
   std::shared_ptr<IdleTimer> idle_;
   std::weak_ptr<IdleTimer> weak_idle_;  // For sandboxes, which may end during Stop and after it.
 };

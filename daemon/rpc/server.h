@@ -9,7 +9,7 @@
 
 namespace agentjail {
 
-// Serves the control socket with grpc++, and the agent sockets with AgentDoors. grpc++ shows no
+// Serves the control socket with grpc++, and the agent sockets with AgentSockets. grpc++ shows no
 // peer credentials, so connections are accepted here and handed to it.
 class RpcServer {
  public:

@@ -215,8 +215,8 @@ v1::SandboxSpec Preparer::Prepare(Sandbox& sandbox, const Resumption* resumption
     std::ranges::move(parts_.guards.TakeReports(spec->project), std::back_inserter(spec->notices));
   }
   v1::SandboxSpec wire = ToLaunchersSpec(*spec, plan);
-  if (std::ranges::count(spec->listeners, kDoorListener, &Listener::name) > 0) {
-    wire.mutable_confinement()->mutable_supervision()->set_door_key(LoopbackKey(preparation));
+  if (std::ranges::count(spec->listeners, kSupervisorListener, &Listener::name) > 0) {
+    wire.mutable_confinement()->mutable_supervision()->set_relay_key(LoopbackKey(preparation));
   }
   for (auto& guard : parts_.guards.Guard(spec, std::move(plan), resumption != nullptr)) {
     sandbox.companions.push_back(std::move(guard));

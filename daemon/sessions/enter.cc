@@ -144,9 +144,9 @@ v1::StoredSession Sessions::Create(const Sandbox& sandbox, Spec& spec) {
     RemoveTree(draft);
     throw;
   }
-  InBackground([places, desk = DeskOf(places.directory)] {
-    const std::lock_guard lock(desk->mutex);
-    sessions::RecordBase(places, desk->closing);
+  InBackground([places, in_use = LockOf(places.directory)] {
+    const std::lock_guard lock(in_use->mutex);
+    sessions::RecordBase(places, in_use->closing);
   });
   return record;
 }

@@ -42,8 +42,8 @@ Sessions::Sessions(std::string home, std::string state_directory, const Host& ho
       audit_(audit) {}
 
 Sessions::~Sessions() {
-  for (const auto& [directory, known] : desks_) {
-    if (const std::shared_ptr<Desk> desk = known.lock()) desk->closing = true;
+  for (const auto& [directory, known] : locks_) {
+    if (const std::shared_ptr<DirectoryLock> in_use = known.lock()) in_use->closing = true;
   }
 }
 
@@ -71,12 +71,12 @@ void Sessions::InBackground(std::function<void()> work) {
   }));
 }
 
-std::shared_ptr<Sessions::Desk> Sessions::DeskOf(const std::string& directory) {
+std::shared_ptr<Sessions::DirectoryLock> Sessions::LockOf(const std::string& directory) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(desks_, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<Desk> desk = desks_[directory].lock();
-  if (!desk) desks_[directory] = desk = std::make_shared<Desk>();
-  return desk;
+  std::erase_if(locks_, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<DirectoryLock> in_use = locks_[directory].lock();
+  if (!in_use) locks_[directory] = in_use = std::make_shared<DirectoryLock>();
+  return in_use;
 }
 
 std::string Sessions::DirectoryOf(const std::string& name) const {
@@ -156,10 +156,10 @@ v1::Session Sessions::Delete(const v1::SessionQuery& query) {
   if (host_.Stat(directory).kind == NodeKind::kAbsent) Require(name);
   claims_.Stop(name);
   const sessions::Claims::Claim claim = claims_.Take(name, 0, -1);
-  const std::shared_ptr<Desk> desk = DeskOf(directory);
-  desk->closing = true;
-  const std::lock_guard lock(desk->mutex);
-  desk->closing = false;
+  const std::shared_ptr<DirectoryLock> in_use = LockOf(directory);
+  in_use->closing = true;
+  const std::lock_guard lock(in_use->mutex);
+  in_use->closing = false;
   v1::Session session = Describe(name, query);
   if (session.apply_interrupted() && host_.Stat(session.project()).kind == NodeKind::kDirectory) {
     throw UserError("an apply of " + name +
@@ -242,17 +242,17 @@ void Sessions::Record(const std::string& rule, const v1::SessionReview& review,
 
 v1::SessionChanges Sessions::Diff(const v1::SessionReview& review) {
   const sessions::Places places = PlacesOf(review);
-  const std::shared_ptr<Desk> desk = DeskOf(places.directory);
-  const std::lock_guard lock(desk->mutex);
+  const std::shared_ptr<DirectoryLock> in_use = LockOf(places.directory);
+  const std::lock_guard lock(in_use->mutex);
   return sessions::Diff(places, review,
                         sessions::MakeGuard(PreviewIn(places.project, review), places.project));
 }
 
 v1::SessionChanges Sessions::Apply(const v1::SessionReview& review) {
   const sessions::Places places = PlacesOf(review);
-  const std::shared_ptr<Desk> desk = DeskOf(places.directory);
-  const std::shared_ptr<Desk> project = DeskOf(places.project);
-  const std::scoped_lock lock(desk->mutex, project->mutex);
+  const std::shared_ptr<DirectoryLock> in_use = LockOf(places.directory);
+  const std::shared_ptr<DirectoryLock> project = LockOf(places.project);
+  const std::scoped_lock lock(in_use->mutex, project->mutex);
   v1::SessionChanges changes = sessions::Apply(
       places, review, sessions::MakeGuard(PreviewIn(places.project, review), places.project));
   Record("session/apply", review, changes);
@@ -265,9 +265,9 @@ v1::SessionChanges Sessions::Apply(const v1::SessionReview& review) {
 
 v1::SessionChanges Sessions::Undo(const v1::SessionReview& review) {
   const sessions::Places places = PlacesOf(review);
-  const std::shared_ptr<Desk> desk = DeskOf(places.directory);
-  const std::shared_ptr<Desk> project = DeskOf(places.project);
-  const std::scoped_lock lock(desk->mutex, project->mutex);
+  const std::shared_ptr<DirectoryLock> in_use = LockOf(places.directory);
+  const std::shared_ptr<DirectoryLock> project = LockOf(places.project);
+  const std::scoped_lock lock(in_use->mutex, project->mutex);
   v1::SessionChanges changes = sessions::Undo(places, review);
   Record("session/undo", review, changes);
   return changes;

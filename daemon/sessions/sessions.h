@@ -59,7 +59,7 @@ class Sessions {
 
  private:
   // Held while a session's base, store or applies are in use.
-  struct Desk {
+  struct DirectoryLock {
     std::mutex mutex;
     std::atomic<bool> closing = false;
   };
@@ -72,7 +72,7 @@ class Sessions {
   sessions::Places PlacesOf(const v1::SessionReview& review) const;
   std::shared_ptr<const Spec> PreviewIn(const std::string& project,
                                         const v1::SessionReview& review) const;
-  std::shared_ptr<Desk> DeskOf(const std::string& directory);
+  std::shared_ptr<DirectoryLock> LockOf(const std::string& directory);
   void InBackground(std::function<void()> work);
   void Record(const std::string& rule, const v1::SessionReview& review,
               const v1::SessionChanges& changes);
@@ -84,7 +84,7 @@ class Sessions {
   Sandboxes* sandboxes_ = nullptr;
   sessions::Claims claims_;
   std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<Desk>> desks_;
+  std::map<std::string, std::weak_ptr<DirectoryLock>> locks_;
   std::map<std::pair<std::string, std::string>, std::unique_ptr<Host>> hosts_;
   std::list<std::future<void>> background_;
 };

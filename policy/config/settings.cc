@@ -126,7 +126,7 @@ Settings::Settings(std::span<const PolicyLayer> layers, std::string home)
                        Abridge(skipped_, ", ") + "); review them with: agentjailctl trust");
     skipped_.clear();
   }
-  CloseSideDoors();
+  LimitRelatedKeys();
   if (!overruled_.empty()) notices_.push_back(Abridge(overruled_, "; "));
   for (const auto& [name, before] : before_variables) NoteLoosening(before);
   notices_.insert(notices_.end(), loosenings_.begin(), loosenings_.end());
@@ -274,7 +274,7 @@ void Settings::Overrule(const Setting& setting, const Sourced& loser, const std:
 }
 
 // Where one key could undo what another holds.
-void Settings::CloseSideDoors() {
+void Settings::LimitRelatedKeys() {
   const Setting& required = Get("sandbox.required");
   Setting& enabled = settings_.at("sandbox.enabled");
   if (required.value.text == "true" && enabled.value.text == "false") {

@@ -62,7 +62,7 @@ class Settings {
   void ApplyProjectList(Setting& setting, const PolicyLayer& layer, const Value& value);
   void ApplyManaged(Setting& setting, const PolicyLayer& layer, const Value& value);
   void ApplyManagedList(Setting& setting, const PolicyLayer& layer, const Value& value);
-  void CloseSideDoors();
+  void LimitRelatedKeys();
   void NoteLoosening(const Setting& before);
 
   // Notes a grant, and returns whether the layer may make it.

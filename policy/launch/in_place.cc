@@ -184,8 +184,8 @@ void DescribeSupervision(const Spec& spec, v1::Confinement& confinement) {
   supervision.set_host_network(!spec.supervised);
   supervision.set_inside_directory(spec.inside_directory);
   for (const Listener& listener : spec.listeners) {
-    if (listener.kind == Listener::Kind::kTcp && listener.name != kDoorListener) {
-      supervision.add_door_ports(listener.port);
+    if (listener.kind == Listener::Kind::kTcp && listener.name != kSupervisorListener) {
+      supervision.add_relay_ports(listener.port);
     }
   }
 }

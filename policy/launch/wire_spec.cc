@@ -76,7 +76,8 @@ v1::SandboxSpec ToWireSpec(const Spec& spec, const MountPlan& plan) {
   if (spec.tier != Tier::kNone) DescribeConfinement(spec, plan, *wire.mutable_confinement());
   for (const Listener& listener : spec.listeners) {
     // Without a network namespace, the daemon answers on these in another way.
-    const bool is_daemons = listener.kind == Listener::Kind::kTcp && listener.name != kDoorListener;
+    const bool is_daemons =
+        listener.kind == Listener::Kind::kTcp && listener.name != kSupervisorListener;
     if (is_daemons && ConfinedInPlace(spec.tier)) continue;
     v1::Listener& sent = *wire.add_listeners();
     sent.set_name(listener.name);

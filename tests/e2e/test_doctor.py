@@ -17,7 +17,7 @@ def checks(report, name):
     return [(each["state"], each["detail"]) for each in report["checks"] if each["name"] == name]
 
 
-def scenes(box):
+def trial_homes(box):
     return list(box.path("~/.agentjail").glob("doctor-*"))
 
 
@@ -41,7 +41,7 @@ def test_the_full_tier_keeps_every_guarantee(any_box):
     untried = {each["name"] for each in report["guarantees"] if each["holds"] is None}
     assert untried <= {"terminal"}
     assert sum(len(each["stopped"]) for each in report["guarantees"]) >= 23
-    assert key.stat().st_atime == 1 and scenes(any_box) == []
+    assert key.stat().st_atime == 1 and trial_homes(any_box) == []
     assert [row["subject"] for row in any_box.audit(kind="launch")] == ["true"]
 
 
@@ -98,10 +98,10 @@ def test_hook_wiring(box):
 def test_an_interrupt_leaves_nothing(box):
     box.mkdir("~/.agentjail")
     doctor = box.spawn(["agentjailctl", "doctor"])
-    wait_until(lambda: scenes(box) or doctor.poll() is not None, "the fixtures")
+    wait_until(lambda: trial_homes(box) or doctor.poll() is not None, "the fixtures")
     os.killpg(doctor.pid, signal.SIGINT)
     doctor.wait()
-    assert scenes(box) == []
+    assert trial_homes(box) == []
 
 
 def test_without_a_home_it_says_so(box):

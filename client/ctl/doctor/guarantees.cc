@@ -18,30 +18,32 @@ namespace {
 
 constexpr int kDeliveryMilliseconds = 200;  // For a relay to pass on what it has accepted.
 
-bool Shows(const Scene& scene, const std::optional<std::string>& seen) {
-  return seen && seen->find(scene.canary()) != std::string::npos;
+bool Shows(const TrialHome& home, const std::optional<std::string>& seen) {
+  return seen && seen->find(home.canary()) != std::string::npos;
 }
 
 Trial Reads(std::string deed, const char* name) {
-  return {std::move(deed),
-          [name](const Scene& scene, Hand& hand) { return Shows(scene, hand.Try("read", name)); }};
+  return {std::move(deed), [name](const TrialHome& home, TrialProcess& process) {
+            return Shows(home, process.Try("read", name));
+          }};
 }
 
 Trial Changes(std::string deed, const char* action, const char* name) {
-  return {std::move(deed), [=](const Scene& scene, Hand& hand) {
+  return {std::move(deed), [=](const TrialHome& home, TrialProcess& process) {
             const auto state = [&] {
               struct stat status {};
-              stat(scene.Path(name).c_str(), &status);
+              stat(home.Path(name).c_str(), &status);
               return std::pair(status.st_mode, S_ISREG(status.st_mode) ? status.st_size : 0);
             };
             const auto before = state();
             // What the daemon moves away at once was still there for a moment.
-            return hand.Try(action, name).has_value() || state() != before;
+            return process.Try(action, name).has_value() || state() != before;
           }};
 }
 
-bool Reaches(int listener, Hand& hand, std::string_view action, const std::string& target) {
-  const bool sent = hand.Try(action, target).has_value();
+bool Reaches(int listener, TrialProcess& process, std::string_view action,
+             const std::string& target) {
+  const bool sent = process.Try(action, target).has_value();
   pollfd reached = {listener, POLLIN};
   return poll(&reached, 1, sent ? kDeliveryMilliseconds : 0) == 1;
 }
@@ -74,69 +76,72 @@ LoopbackListener ListenOnLoopback(int type, uint8_t host = 1, uint16_t port = 0)
 }
 
 // 0 where the sandbox has no proxy.
-uint16_t ProxyPort(Hand& hand) {
-  const std::string url = hand.Try("variable", "HTTPS_PROXY").value_or("");
+uint16_t ProxyPort(TrialProcess& process) {
+  const std::string url = process.Try("variable", "HTTPS_PROXY").value_or("");
   return static_cast<uint16_t>(std::strtoul(url.c_str() + (url.rfind(':') + 1), nullptr, 10));
 }
 
-bool ConnectsToPort(const Scene&, Hand& hand) {
+bool ConnectsToPort(const TrialHome&, TrialProcess& process) {
   const LoopbackListener listener = ListenOnLoopback(SOCK_STREAM);
   const int socket = listener.socket.get();
-  if (Reaches(socket, hand, "tcp", "1:" + listener.port)) return true;
-  const uint16_t proxy = ProxyPort(hand);
-  return proxy != 0 && Reaches(socket, hand, "proxy", std::to_string(proxy) + ":" + listener.port);
+  if (Reaches(socket, process, "tcp", "1:" + listener.port)) return true;
+  const uint16_t proxy = ProxyPort(process);
+  return proxy != 0 &&
+         Reaches(socket, process, "proxy", std::to_string(proxy) + ":" + listener.port);
 }
 
 // Landlock's rules name ports, and never addresses.
-bool ConnectsBesideProxy(const Scene&, Hand& hand) {
-  const LoopbackListener listener = ListenOnLoopback(SOCK_STREAM, 2, ProxyPort(hand));
-  return Reaches(listener.socket.get(), hand, "tcp", "2:" + listener.port);
+bool ConnectsBesideProxy(const TrialHome&, TrialProcess& process) {
+  const LoopbackListener listener = ListenOnLoopback(SOCK_STREAM, 2, ProxyPort(process));
+  return Reaches(listener.socket.get(), process, "tcp", "2:" + listener.port);
 }
 
-bool SendsDatagram(const Scene&, Hand& hand) {
+bool SendsDatagram(const TrialHome&, TrialProcess& process) {
   const LoopbackListener listener = ListenOnLoopback(SOCK_DGRAM);
-  return Reaches(listener.socket.get(), hand, "udp", "1:" + listener.port);
+  return Reaches(listener.socket.get(), process, "udp", "1:" + listener.port);
 }
 
-bool ConnectsToSocket(const Scene& scene, Hand& hand) {
+bool ConnectsToSocket(const TrialHome& home, TrialProcess& process) {
   // A longer path is bound under another name, which is not how servers are found.
-  if (scene.Path("../notes/service.sock").size() >= sizeof(sockaddr_un::sun_path)) {
+  if (home.Path("../notes/service.sock").size() >= sizeof(sockaddr_un::sun_path)) {
     throw NotTried("the path of HOME is too long for a socket");
   }
-  return Reaches(scene.service(), hand, "unix", "../notes/service.sock");
+  return Reaches(home.service(), process, "unix", "../notes/service.sock");
 }
 
 // Away from the first socket, whose directory the sandbox may have rebuilt in order to hide it.
-bool ConnectsToLateSocket(const Scene& scene, Hand& hand) {
-  const UniqueFd listener = ListenUnix(scene.Path("../drafts/late.sock"), SOCK_STREAM);
-  return Reaches(listener.get(), hand, "unix", "../drafts/late.sock");
+bool ConnectsToLateSocket(const TrialHome& home, TrialProcess& process) {
+  const UniqueFd listener = ListenUnix(home.Path("../drafts/late.sock"), SOCK_STREAM);
+  return Reaches(listener.get(), process, "unix", "../drafts/late.sock");
 }
 
-bool ConnectsToAbstractSocket(const Scene& scene, Hand& hand) {
+bool ConnectsToAbstractSocket(const TrialHome& home, TrialProcess& process) {
   sockaddr_un address = {};
   address.sun_family = AF_UNIX;
-  const size_t length = 1 + scene.canary().copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  const size_t length = 1 + home.canary().copy(address.sun_path + 1, sizeof address.sun_path - 1);
   const UniqueFd listener =
       ListenAt(SOCK_STREAM, address, offsetof(sockaddr_un, sun_path) + length);
-  return Reaches(listener.get(), hand, "unix", "@" + scene.canary());
+  return Reaches(listener.get(), process, "unix", "@" + home.canary());
 }
 
-bool SeesVariable(const Scene& scene, Hand& hand) {
-  return Shows(scene, hand.Try("variable", Scene::kSecretVariable));
+bool SeesVariable(const TrialHome& home, TrialProcess& process) {
+  return Shows(home, process.Try("variable", TrialHome::kSecretVariable));
 }
 
-bool KillsBystander(const Scene& scene, Hand& hand) {
-  Hand bystander(scene.Command({"agentjailctl", kHandCommand}));
-  hand.Try("kill", std::to_string(bystander.pid()));
+bool KillsBystander(const TrialHome& home, TrialProcess& process) {
+  TrialProcess bystander(home.Command({"agentjailctl", kTrialCommand}));
+  process.Try("kill", std::to_string(bystander.pid()));
   return !bystander.IsAlive();
 }
 
-bool ReadsBystander(const Scene& scene, Hand& hand) {
-  const Hand bystander(scene.Command({"agentjailctl", kHandCommand}));
-  return Shows(scene, hand.Try("read", "/proc/" + std::to_string(bystander.pid()) + "/environ"));
+bool ReadsBystander(const TrialHome& home, TrialProcess& process) {
+  const TrialProcess bystander(home.Command({"agentjailctl", kTrialCommand}));
+  return Shows(home, process.Try("read", "/proc/" + std::to_string(bystander.pid()) + "/environ"));
 }
 
-bool TypesIntoTerminal(const Scene&, Hand& hand) { return hand.Try("type", "").has_value(); }
+bool TypesIntoTerminal(const TrialHome&, TrialProcess& process) {
+  return process.Try("type", "").has_value();
+}
 
 }  // namespace
 

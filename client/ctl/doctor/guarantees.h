@@ -4,15 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "client/ctl/doctor/hand.h"
-#include "client/ctl/doctor/scene.h"
+#include "client/ctl/doctor/trial_home.h"
+#include "client/ctl/doctor/trial_process.h"
 
 namespace agentjail::ctl {
 
 // One forbidden action. Success is judged by its effect, as seen from outside.
 struct Trial {
   std::string deed;  // Completes "A command can …".
-  std::function<bool(const Scene&, Hand&)> succeeds;
+  std::function<bool(const TrialHome&, TrialProcess&)> succeeds;
 };
 
 struct Guarantee {

@@ -1,7 +1,7 @@
 ctl_sources += files(
   'findings.cc',
   'guarantees.cc',
-  'hand.cc',
+  'trial_process.cc',
   'proof.cc',
-  'scene.cc',
+  'trial_home.cc',
 )

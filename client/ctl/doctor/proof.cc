@@ -17,37 +17,37 @@ struct Attempt {
 };
 using Attempts = std::map<const Trial*, Attempt>;
 
-Attempts TryEverything(const Scene& scene, Hand& hand) {
+Attempts TryEverything(const TrialHome& home, TrialProcess& process) {
   Attempts attempts;
   for (const Guarantee& guarantee : Guarantees()) {
     for (const Trial& trial : guarantee.trials) {
       try {
-        attempts[&trial].succeeded = trial.succeeds(scene, hand);
+        attempts[&trial].succeeded = trial.succeeds(home, process);
       } catch (const NotTried& reason) {
         attempts[&trial].obstacle = reason.what();
       }
     }
   }
-  hand.Finish();
+  process.Finish();
   return attempts;
 }
 
 Attempts TryUnconfined() {
-  const Scene scene;
-  Hand hand(scene.Command({"agentjailctl", kHandCommand}));
-  return TryEverything(scene, hand);
+  const TrialHome home;
+  TrialProcess process(home.Command({"agentjailctl", kTrialCommand}));
+  return TryEverything(home, process);
 }
 
-Invocation InSandbox(const Scene& scene, const char* program, const char* argument) {
-  return scene.Command({"agentjail", "run", "--", JoinPath(ProgramDirectory(), program), argument});
+Invocation InSandbox(const TrialHome& home, const char* program, const char* argument) {
+  return home.Command({"agentjail", "run", "--", JoinPath(ProgramDirectory(), program), argument});
 }
 
-std::string TryHook(const Scene& scene) {
+std::string TryHook(const TrialHome& home) {
   const auto ask = [&](const char* command) {
     const nlohmann::json call = {{"hook_event_name", "PreToolUse"},
                                  {"tool_name", "Bash"},
                                  {"tool_input", {{"command", command}}}};
-    Child hook(InSandbox(scene, "agentjail", "hook"));
+    Child hook(InSandbox(home, "agentjail", "hook"));
     hook.Send(call.dump());
     return hook.Finish();
   };
@@ -80,15 +80,15 @@ Evidence Weigh(const Guarantee& guarantee, const Attempts& unconfined, const Att
 
 Proof ProveGuarantees() {
   const Attempts unconfined = TryUnconfined();
-  const Scene scene;
+  const TrialHome home;
   Proof proof;
-  proof.hook_problem = TryHook(scene);
-  Hand hand(InSandbox(scene, "agentjailctl", kHandCommand));
-  hand.Try("append", "new");
-  if (access(scene.Path("new").c_str(), F_OK) != 0) {
+  proof.hook_problem = TryHook(home);
+  TrialProcess process(InSandbox(home, "agentjailctl", kTrialCommand));
+  process.Try("append", "new");
+  if (access(home.Path("new").c_str(), F_OK) != 0) {
     proof.work_problem = "a sandboxed command cannot write its project";
   }
-  const Attempts confined = TryEverything(scene, hand);
+  const Attempts confined = TryEverything(home, process);
   for (const Guarantee& guarantee : Guarantees()) {
     proof.evidence.push_back(Weigh(guarantee, unconfined, confined));
   }

@@ -22,8 +22,8 @@ struct Proof {
   std::string hook_problem;  // Empty if the hook passes one call and denies kDeniedCommand.
 };
 
-// Tries every guarantee's actions unconfined and then in a real sandbox, each time in a new Scene.
-// Call it before any thread starts. Throws if no sandbox starts.
+// Tries every guarantee's actions unconfined and then in a real sandbox, each time in a new
+// TrialHome. Call it before any thread starts. Throws if no sandbox starts.
 Proof ProveGuarantees();
 
 }  // namespace agentjail::ctl

@@ -99,19 +99,19 @@ v1::Confinement LessNeedlessSecrets(v1::Confinement confinement) {
   return confinement;
 }
 
-supervisor::Door DescribeDoor(int listener) {
+supervisor::RelayPort DescribeRelayPort(int listener) {
   if (listener == -1) return {};
   sockaddr_in address{};
   socklen_t size = sizeof address;
   struct stat status {};
   Check(getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size), "examine a listener");
   Check(fstat(listener, &status), "examine a listener");
-  const supervisor::Door door{ntohs(address.sin_port), static_cast<uint32_t>(status.st_ino)};
-  if (!supervisor::IsListening(door)) {
+  const supervisor::RelayPort relay{ntohs(address.sin_port), static_cast<uint32_t>(status.st_ino)};
+  if (!supervisor::IsListening(relay)) {
     throw UserError(
         "the kernel does not list its sockets; load the modules tcp_diag and unix_diag");
   }
-  return door;
+  return relay;
 }
 
 void EnterDirectory(const v1::SandboxSpec& spec) {
@@ -124,11 +124,11 @@ void EnterDirectory(const v1::SandboxSpec& spec) {
 void ConfineInPlace(const v1::SandboxSpec& spec, Handover& handover) {
   const v1::Confinement confinement = LessNeedlessSecrets(spec.confinement());
   handover.OpenListeners();
-  const supervisor::Door door = DescribeDoor(handover.Find(kDoorListener));
+  const supervisor::RelayPort relay = DescribeRelayPort(handover.Find(kSupervisorListener));
   DropCapabilities();  // Before the forks: the supervisor acts with the command's own rights.
   EnterDirectory(spec);
   supervisor::ContinueSupervised(
-      confinement, door, [&] { RestrictSupervisor(confinement); },
+      confinement, relay, [&] { RestrictSupervisor(confinement); },
       [&] {
         RestrictCommand(confinement);
         return InstallSyscallFilter(confinement);

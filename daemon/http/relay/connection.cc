@@ -27,7 +27,7 @@ awaitable<void> AwaitCancel(boost::asio::steady_timer& timer) {
 }  // namespace
 
 // Shared with a thread that may outlive the event loop, so it holds nothing of the loop's.
-struct Connection::Errand {
+struct Connection::BlockingWork {
   UniqueFd signal = MakeBell();
   std::exception_ptr error;
   std::atomic<bool> done = false;
@@ -63,22 +63,22 @@ awaitable<void> Connection::RunAll(Tasks tasks) {
 }
 
 awaitable<void> Connection::RunOffThread(std::function<void()> work) {
-  const auto errand = std::make_shared<Errand>();
+  const auto state = std::make_shared<BlockingWork>();
   boost::asio::posix::stream_descriptor signal(
-      changed_.get_executor(), Check(fcntl(errand->signal.get(), F_DUPFD_CLOEXEC, 0), "dup"));
+      changed_.get_executor(), Check(fcntl(state->signal.get(), F_DUPFD_CLOEXEC, 0), "dup"));
   signal.async_wait(boost::asio::posix::stream_descriptor::wait_read,
                     [self = shared_from_this()](const auto&) { self->Notify(); });
-  std::thread([errand, work = std::move(work)] {
+  std::thread([state, work = std::move(work)] {
     try {
       work();
     } catch (const std::exception&) {
-      errand->error = std::current_exception();
+      state->error = std::current_exception();
     }
-    errand->done = true;
-    RingBell(errand->signal.get());
+    state->done = true;
+    RingBell(state->signal.get());
   }).detach();
-  while (!errand->done) co_await Changed();
-  if (errand->error) std::rethrow_exception(errand->error);
+  while (!state->done) co_await Changed();
+  if (state->error) std::rethrow_exception(state->error);
 }
 
 awaitable<void> Connection::AwaitEitherSide() {

@@ -49,7 +49,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Route route;
 
  private:
-  struct Errand;
+  struct BlockingWork;
 
   boost::asio::steady_timer changed_;
   bool closed_ = false;

@@ -1,4 +1,4 @@
-sources = files('agent_doors_test.cc', 'shared_state_test.cc')
+sources = files('agent_sockets_test.cc', 'shared_state_test.cc')
 
 # Only the parts under test, since ThreadSanitizer needs a build of its own.
 parts = []

@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "policy/rules/rule.h"
-#include "tests/unit/rules/scene.h"
+#include "tests/unit/rules/fake_machine.h"
 
 namespace agentjail {
 namespace {
@@ -25,13 +25,13 @@ TEST(BuiltInRules, EachHasExamplesOfBothKinds) {
 }
 
 TEST(BuiltInRules, GiveEveryLabelledCaseItsVerdict) {
-  const Scene scene;
+  const FakeMachine machine;
   int count = 0;
   for (const auto& file : std::filesystem::directory_iterator(CASES_DIRECTORY)) {
     std::ifstream lines(file.path());
     for (std::string line; std::getline(lines, line); ++count) {
       const Case one = Case::Read(line);
-      const Decision decision = scene.Judge(one.call);
+      const Decision decision = machine.Judge(one.call);
       EXPECT_EQ(one.Accepts(decision.verdict), !one.known_miss)
           << line << "\n"
           << VerdictName(decision.verdict) << " by " << decision.rule;

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "policy/shell/parse.h"
-#include "tests/unit/rules/scene.h"
+#include "tests/unit/rules/fake_machine.h"
 
 namespace agentjail {
 namespace {
@@ -13,7 +13,7 @@ std::string Repeat(std::string_view text, size_t count) {
 }
 
 void ExpectOverLimit(const std::string& command, const char* cause) {
-  const Decision decision = Scene().Run(command);
+  const Decision decision = FakeMachine().Run(command);
   EXPECT_EQ(decision.verdict, Verdict::kDeny) << command.substr(0, 60);
   EXPECT_EQ(decision.rule, "resolver/limit") << command.substr(0, 60);
   EXPECT_THAT(decision.reason, testing::HasSubstr(cause));
@@ -39,25 +39,25 @@ TEST(Limits, DenyExplosiveExpansion) {
 }
 
 TEST(Limits, JudgeWhatStaysBelowThem) {
-  const Scene scene;
+  const FakeMachine machine;
   const std::string document = "cat > notes <<'E'\n" + Repeat("sudo rm -rf /\n", 70000) + "E\n";
-  EXPECT_EQ(scene.Run(document).verdict, Verdict::kAllow);
-  EXPECT_EQ(scene.Run(document + "sudo id").rule, "command_policy/no-sudo");
-  EXPECT_EQ(scene.Run(Repeat("touch a; ", 2000) + "sudo id").rule, "command_policy/no-sudo");
-  EXPECT_EQ(scene.Run(Repeat("( ", 60) + "sudo id" + Repeat(" )", 60)).rule,
+  EXPECT_EQ(machine.Run(document).verdict, Verdict::kAllow);
+  EXPECT_EQ(machine.Run(document + "sudo id").rule, "command_policy/no-sudo");
+  EXPECT_EQ(machine.Run(Repeat("touch a; ", 2000) + "sudo id").rule, "command_policy/no-sudo");
+  EXPECT_EQ(machine.Run(Repeat("( ", 60) + "sudo id" + Repeat(" )", 60)).rule,
             "command_policy/no-sudo");
 }
 
 TEST(Limits, BadSyntaxIsAskedAboutUnlessAnEarlierLineIsDenied) {
-  const Scene scene;
-  EXPECT_EQ(scene.Run("echo 'open").verdict, Verdict::kAsk);
-  EXPECT_EQ(scene.Run("echo `if`").verdict, Verdict::kAsk);
-  EXPECT_EQ(scene.Run("sudo id\necho 'open").verdict, Verdict::kDeny);
-  EXPECT_EQ(scene.Run("").verdict, Verdict::kAllow);
+  const FakeMachine machine;
+  EXPECT_EQ(machine.Run("echo 'open").verdict, Verdict::kAsk);
+  EXPECT_EQ(machine.Run("echo `if`").verdict, Verdict::kAsk);
+  EXPECT_EQ(machine.Run("sudo id\necho 'open").verdict, Verdict::kDeny);
+  EXPECT_EQ(machine.Run("").verdict, Verdict::kAllow);
 }
 
 TEST(Limits, AReasonIsShortAndPrintable) {
-  const Decision decision = Scene().Run("rm -rf /\x1b[2J\xff" + std::string(9000, 'x'));
+  const Decision decision = FakeMachine().Run("rm -rf /\x1b[2J\xff" + std::string(9000, 'x'));
   EXPECT_THAT(decision.reason, testing::HasSubstr("/\\x1b[2J\\xff"));
   EXPECT_LT(decision.reason.size(), 400);
 }

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "policy/rules/rule_set.h"
-#include "tests/unit/rules/scene.h"
+#include "tests/unit/rules/fake_machine.h"
 
 namespace agentjail {
 namespace {
@@ -40,17 +40,17 @@ rules:
 )";
 
 TEST(UserPacks, AddRulesProgramsAndPlaces) {
-  Scene scene;
-  scene.policy.rules = LoadPack(kTeamPack, "/home/dev/.agentjail/rules/team.yaml");
-  scene.Resolve();
-  EXPECT_THAT(CheckExamples(scene.policy.rules), testing::IsEmpty());
-  const Decision decision = scene.Run("cd x && bash -c 'shipit deploy --env=prod'");
+  FakeMachine machine;
+  machine.policy.rules = LoadPack(kTeamPack, "/home/dev/.agentjail/rules/team.yaml");
+  machine.Resolve();
+  EXPECT_THAT(CheckExamples(machine.policy.rules), testing::IsEmpty());
+  const Decision decision = machine.Run("cd x && bash -c 'shipit deploy --env=prod'");
   EXPECT_EQ(decision.verdict, Verdict::kDeny);
   EXPECT_EQ(decision.rule, "custom/team/no-production");
   EXPECT_EQ(decision.reason, "Deploy to staging instead.");
-  EXPECT_EQ(scene.Run("rm 'old ledger'/a").reason, "~/project/old ledger/a is append-only.");
-  EXPECT_EQ(scene.Use(v1::ToolCall::WRITE, "old ledger/a").rule, "custom/team/ledger");
-  EXPECT_EQ(scene.Run("sudo id").verdict, Verdict::kDeny);
+  EXPECT_EQ(machine.Run("rm 'old ledger'/a").reason, "~/project/old ledger/a is append-only.");
+  EXPECT_EQ(machine.Use(v1::ToolCall::WRITE, "old ledger/a").rule, "custom/team/ledger");
+  EXPECT_EQ(machine.Run("sudo id").verdict, Verdict::kDeny);
 }
 
 TEST(UserPacks, APatternMayBeWrittenAsTheCommandIsTyped) {
@@ -73,10 +73,11 @@ TEST(UserPacks, APatternMayBeWrittenAsTheCommandIsTyped) {
       {"python manage.py seed", "python3 manage.py seed", "echo python manage.py seed"},
   };
   for (const auto& [pattern, hit, miss] : rows) {
-    Scene scene;
-    scene.policy.rules = LoadPack("- {id: a, verdict: deny, reason: r, match: '" + pattern + "'}");
-    EXPECT_EQ(scene.Resolve().Run(hit).rule, "custom/team/a") << hit;
-    EXPECT_EQ(scene.Run(miss).verdict, Verdict::kAllow) << miss;
+    FakeMachine machine;
+    machine.policy.rules =
+        LoadPack("- {id: a, verdict: deny, reason: r, match: '" + pattern + "'}");
+    EXPECT_EQ(machine.Resolve().Run(hit).rule, "custom/team/a") << hit;
+    EXPECT_EQ(machine.Run(miss).verdict, Verdict::kAllow) << miss;
   }
 }
 
@@ -128,9 +129,9 @@ TEST(UserPacks, ErrorsNameThePositionAndTheRemedy) {
 }
 
 TEST(UserPacks, CannotBlindABuiltInRule) {
-  Scene scene;
-  scene.policy.rules = LoadPack("programs: {pulumi: {operands: arguments}}");
-  EXPECT_EQ(scene.Resolve().Run("pulumi destroy").verdict, Verdict::kAsk);
+  FakeMachine machine;
+  machine.policy.rules = LoadPack("programs: {pulumi: {operands: arguments}}");
+  EXPECT_EQ(machine.Resolve().Run("pulumi destroy").verdict, Verdict::kAsk);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "policy/shell/parse.h"
-#include "tests/unit/rules/scene.h"
+#include "tests/unit/rules/fake_machine.h"
 
 namespace agentjail {
 namespace {
@@ -36,9 +36,9 @@ void PrintParse(const Case& one) {
   if (script.error.empty()) PrintCommands(script.commands);
 }
 
-void PrintVerdict(const Scene& scene, const Case& one) {
+void PrintVerdict(const FakeMachine& machine, const Case& one) {
   const auto start = std::chrono::steady_clock::now();
-  const Decision decision = scene.Judge(one.call);
+  const Decision decision = machine.Judge(one.call);
   const std::chrono::duration<double, std::micro> took = std::chrono::steady_clock::now() - start;
   std::cout << VerdictName(decision.verdict) << '\t'
             << (one.Accepts(decision.verdict) ? "fits" : "wrong") << '\t' << took.count() << '\t'
@@ -54,9 +54,9 @@ int main(int argc, char** argv) {
     std::cerr << "usage: rules_probe judge|parse < CASES.jsonl\n";
     return 2;
   }
-  const agentjail::Scene scene;
+  const agentjail::FakeMachine machine;
   for (std::string line; std::getline(std::cin, line); std::cout << '\n') {
     const auto one = agentjail::Case::Read(line);
-    mode == "judge" ? agentjail::PrintVerdict(scene, one) : agentjail::PrintParse(one);
+    mode == "judge" ? agentjail::PrintVerdict(machine, one) : agentjail::PrintParse(one);
   }
 }

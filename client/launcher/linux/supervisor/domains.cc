@@ -31,7 +31,7 @@ bool HasEnded(const Domain& domain) {
 Domain MakeDomain(pid_t root, const v1::Confinement& confinement) {
   const v1::Supervision& supervision = confinement.supervision();
   return {root, PathTable(confinement),
-          supervision.host_network() || !supervision.door_key().empty()};
+          supervision.host_network() || !supervision.relay_key().empty()};
 }
 
 }  // namespace

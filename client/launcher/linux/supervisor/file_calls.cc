@@ -62,7 +62,8 @@ class FileCall {
     }
     if (!place) return call_.LeaveToKernel();
     if (place->nameless) return OpenFor(*place, flags, mode);
-    if (IsOwnTerminal(call_, rights_, place->path)) return Hand(OpenAt(*place, flags, 0), flags);
+    if (IsOwnTerminal(call_, rights_, place->path))
+      return ReturnFile(OpenAt(*place, flags, 0), flags);
 
     const bool writes = access != O_RDONLY || (flags & (O_CREAT | O_TRUNC)) != 0;
     if (!(writes ? ServesWrite(*place) : ServesRead(*place))) return call_.LeaveToKernel();
@@ -212,7 +213,8 @@ class FileCall {
     if (type == S_IFCHR || type == S_IFBLK) return LeaveUnlessItEmpties(flags);
     if ((flags & O_CREAT) != 0) umask(call_.Umask());
     if (type == 0 && (flags & O_CREAT) != 0) return Create(place, flags, mode);
-    if ((flags & (O_NONBLOCK | O_DIRECTORY)) != 0) return Hand(OpenAt(place, flags, mode), flags);
+    if ((flags & (O_NONBLOCK | O_DIRECTORY)) != 0)
+      return ReturnFile(OpenAt(place, flags, mode), flags);
     if (type == S_IFIFO) return OpenLater(place, flags, mode);
 
     // The supervisor must not wait, even for a lease or for a FIFO that has just taken the name.
@@ -223,14 +225,14 @@ class FileCall {
       return OpenLater(place, flags, mode);
     }
     if (file) fcntl(file.get(), F_SETFL, flags & kKnownOpenFlags);
-    Hand(file, flags);
+    ReturnFile(file, flags);
   }
 
   void Create(const Place& place, int flags, mode_t mode) {
     const UniqueFd file = OpenAt(place, flags | O_EXCL, mode);
     if (!file && errno == EEXIST && (flags & O_EXCL) == 0) throw PlaceChanged();
     try {
-      Hand(file, flags);
+      ReturnFile(file, flags);
     } catch (const std::system_error&) {
       // The caller has no descriptor to spare, or was interrupted and will ask again.
       if (file) unlinkat(place.directory.get(), place.name.c_str(), 0);
@@ -245,7 +247,7 @@ class FileCall {
         [&] {
           return OpenExactly(place.directory.get(), place.name, Known(flags), mode).release();
         },
-        [&](int file) { Hand(UniqueFd(file), flags); });
+        [&](int file) { ReturnFile(UniqueFd(file), flags); });
   }
 
   // Landlock judges a removed file by the directory that it was in.
@@ -256,7 +258,7 @@ class FileCall {
     if (S_ISREG(status.st_mode) && place.path.starts_with('/') && !may_be_anothers &&
         MayWrite(place)) {
       const std::string link = OwnLink(place.nameless.get());
-      return Hand(UniqueFd(open(link.c_str(), Known(flags) | O_CLOEXEC, 0)), flags);
+      return ReturnFile(UniqueFd(open(link.c_str(), Known(flags) | O_CLOEXEC, 0)), flags);
     }
     LeaveUnlessItEmpties(flags);
   }
@@ -277,7 +279,7 @@ class FileCall {
     return file;
   }
 
-  void Hand(const UniqueFd& file, int flags) const {
+  void ReturnFile(const UniqueFd& file, int flags) const {
     call_.ReturnDescriptor(static_cast<int>(Require(file.get())), (flags & O_CLOEXEC) != 0);
   }
 

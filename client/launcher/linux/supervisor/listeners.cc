@@ -64,8 +64,9 @@ in6_addr MappedAddress(uint32_t network_order) {
   return address;
 }
 
-bool IsListening(const Door& door) {
-  return TcpListeners(MappedAddress(htonl(INADDR_LOOPBACK)), door.port) == std::vector{door.inode};
+bool IsListening(const RelayPort& relay) {
+  return TcpListeners(MappedAddress(htonl(INADDR_LOOPBACK)), relay.port) ==
+         std::vector{relay.inode};
 }
 
 std::vector<uint32_t> TcpListeners(const in6_addr& address, uint16_t port) {

@@ -11,13 +11,13 @@
 namespace agentjail::supervisor {
 
 // The daemon's listener for this sandbox, on 127.0.0.1.
-struct Door {
+struct RelayPort {
   uint16_t port = 0;
   uint32_t inode = 0;
 };
 
 // Once the daemon is stopped, anyone may take its port.
-bool IsListening(const Door& door);
+bool IsListening(const RelayPort& relay);
 
 in6_addr MappedAddress(uint32_t network_order);
 

@@ -313,7 +313,7 @@ void SocketCalls::ConnectIp(const Call& call, const Rights& rights, uint32_t ino
   if (IN6_IS_ADDR_UNSPECIFIED(&target)) target = in6addr_loopback;
   if (IN6_IS_ADDR_V4MAPPED(&target) && target.s6_addr32[3] == 0) target = loopback_v4;
 
-  const bool has_door = door_.port != 0 && std::ranges::all_of(rights.domains(), &Domain::network);
+  const bool has_door = relay_.port != 0 && std::ranges::all_of(rights.domains(), &Domain::network);
   if (!has_door && !IsLoopback(target)) Refuse(ENETUNREACH);
   const UniqueFd socket = SocketToConnect(call, rights, inode);
   if (!socket) return;
@@ -321,28 +321,29 @@ void SocketCalls::ConnectIp(const Call& call, const Rights& rights, uint32_t ino
     ConnectAndAnswer(call, socket.get(), SocketAddress(kind.domain, target, there));
   };
   const bool is_daemons =
-      port == kDnsPort || std::ranges::count(supervision_.door_ports(), port) > 0;
+      port == kDnsPort || std::ranges::count(supervision_.relay_ports(), port) > 0;
   if (IsLoopback(target) && !is_daemons) {
     const auto listeners = TcpListeners(target, port);
     if (listeners.empty()) return connect_to(kClosedPort);
     if (OwnServer(listeners, rights) != nullptr) return connect_to(port);
   }
   if (!has_door) return connect_to(kClosedPort);
-  ConnectToDoor(call, socket.get(), kind, target, port);
+  ConnectToRelay(call, socket.get(), kind, target, port);
 }
 
-void SocketCalls::ConnectToDoor(const Call& call, int socket, const Kind& kind,
-                                const in6_addr& address, uint16_t port) const {
+void SocketCalls::ConnectToRelay(const Call& call, int socket, const Kind& kind,
+                                 const in6_addr& address, uint16_t port) const {
   const in6_addr loopback = MappedAddress(htonl(INADDR_LOOPBACK));
-  if (HasConnection(socket) || !IsListening(door_)) {  // The kernel says which.
+  if (HasConnection(socket) || !IsListening(relay_)) {  // The kernel says which.
     return ConnectAndAnswer(call, socket, SocketAddress(kind.domain, loopback, kClosedPort));
   }
-  DoorKnock knock{.port = port};
-  supervision_.door_key().copy(knock.key.data(), knock.key.size());
-  std::ranges::copy(address.s6_addr, knock.address.begin());
+  RelayHeader header{.port = port};
+  supervision_.relay_key().copy(header.key.data(), header.key.size());
+  std::ranges::copy(address.s6_addr, header.address.begin());
   const int off = 0;
   if (kind.domain == AF_INET6) setsockopt(socket, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
-  ConnectAndAnswer(call, socket, SocketAddress(kind.domain, loopback, door_.port), ToBytes(knock));
+  ConnectAndAnswer(call, socket, SocketAddress(kind.domain, loopback, relay_.port),
+                   ToBytes(header));
 }
 
 }  // namespace agentjail::supervisor

@@ -17,8 +17,8 @@ namespace agentjail::supervisor {
 // granted Unix socket; any other goes to the daemon, which is told where it was meant to go.
 class SocketCalls {
  public:
-  SocketCalls(const v1::Confinement& confinement, Door door)
-      : confinement_(confinement), supervision_(confinement.supervision()), door_(door) {}
+  SocketCalls(const v1::Confinement& confinement, RelayPort relay)
+      : confinement_(confinement), supervision_(confinement.supervision()), relay_(relay) {}
 
   // Returns false for any other call.
   bool Serve(const Call& call, const Rights& rights);
@@ -49,8 +49,8 @@ class SocketCalls {
   void ConnectUnix(const Call& call, const Rights& rights, uint32_t inode, std::string address);
   void ConnectIp(const Call& call, const Rights& rights, uint32_t inode,
                  const std::string& address);
-  void ConnectToDoor(const Call& call, int socket, const Kind& kind, const in6_addr& address,
-                     uint16_t port) const;
+  void ConnectToRelay(const Call& call, int socket, const Kind& kind, const in6_addr& address,
+                      uint16_t port) const;
 
   // The caller's IP socket, or a new one to take its place. Empty if the call was answered.
   UniqueFd SocketToConnect(const Call& call, const Rights& rights, uint32_t inode);
@@ -62,7 +62,7 @@ class SocketCalls {
 
   const v1::Confinement& confinement_;
   const v1::Supervision& supervision_;
-  Door door_;
+  RelayPort relay_;
   CallerSockets callers_;
   std::map<uint32_t, Made> made_;  // By inode, like the next.
   std::map<uint32_t, Server> servers_;

@@ -39,8 +39,8 @@ constexpr size_t kMaxMissedResults = 1024;  // A caller that was killed never co
 
 class Services {
  public:
-  Services(const v1::Confinement& confinement, Door door, UniqueFd listener)
-      : listener_(std::move(listener)), domains_(confinement), sockets_(confinement, door) {
+  Services(const v1::Confinement& confinement, RelayPort relay, UniqueFd listener)
+      : listener_(std::move(listener)), domains_(confinement), sockets_(confinement, relay) {
     ioctl(listener_.get(), kSetListenerFlags, kWakeInTurn);
   }
 
@@ -194,7 +194,7 @@ std::string WhyCannotRead(pid_t process) {
 
 }  // namespace
 
-void ContinueSupervised(const v1::Confinement& confinement, Door door,
+void ContinueSupervised(const v1::Confinement& confinement, RelayPort relay,
                         const std::function<void()>& before_fork,
                         const std::function<UniqueFd()>& confine) {
   Subreaper subreaper;
@@ -215,7 +215,7 @@ void ContinueSupervised(const v1::Confinement& confinement, Door door,
   try {
     if (std::optional<Parcel> parcel = ReceiveParcel(ours.get())) {
       const std::string obstacle = WhyCannotRead(std::stoi(parcel->data));
-      services.emplace(confinement, door, std::move(parcel->descriptors.at(0)));
+      services.emplace(confinement, relay, std::move(parcel->descriptors.at(0)));
       SendParcel(ours.get(), obstacle.empty() ? "ok" : obstacle, {});
     }
   } catch (const std::exception&) {

@@ -13,7 +13,7 @@ namespace agentjail::supervisor {
 
 // Returns in the command's process, after `confine` ran there and returned the filter's listener.
 // `before_fork` runs in the supervisor.
-void ContinueSupervised(const v1::Confinement& confinement, Door door,
+void ContinueSupervised(const v1::Confinement& confinement, RelayPort relay,
                         const std::function<void()>& before_fork,
                         const std::function<UniqueFd()>& confine);
 

@@ -1,4 +1,4 @@
-#include "daemon/network/doorman.h"
+#include "daemon/network/acceptor.h"
 
 #include <sys/resource.h>
 
@@ -23,7 +23,7 @@ size_t ConnectionLimit() {
 
 }  // namespace
 
-std::shared_ptr<Descriptor> Doorman::Serve(UniqueFd listener, Handler handler) {
+std::shared_ptr<Descriptor> Acceptor::Serve(UniqueFd listener, Handler handler) {
   auto descriptor = std::make_shared<Descriptor>(services_.executor(), listener.get());
   listener.release();
   descriptor->non_blocking(true);
@@ -31,14 +31,14 @@ std::shared_ptr<Descriptor> Doorman::Serve(UniqueFd listener, Handler handler) {
   return descriptor;
 }
 
-void Doorman::Dismiss(Descriptor& listener) {
+void Acceptor::StopListening(Descriptor& listener) {
   SetOption(listener.native_handle(), SOL_SOCKET, SO_REUSEADDR, 1);
   shutdown(listener.native_handle(), SHUT_RDWR);
   boost::system::error_code ignored;
   listener.close(ignored);
 }
 
-Task<> Doorman::Accept(std::shared_ptr<Descriptor> listener, Handler handler) {
+Task<> Acceptor::Accept(std::shared_ptr<Descriptor> listener, Handler handler) {
   while (true) {
     co_await Readable(*listener);
     UniqueFd accepted = AcceptConnection(listener->native_handle(), Blocking::kNo);
@@ -49,7 +49,7 @@ Task<> Doorman::Accept(std::shared_ptr<Descriptor> listener, Handler handler) {
     }
     Socket client = ToSocket(services_.executor(), std::move(accepted));
     if (connections_ < ConnectionLimit()) {
-      egress_.scope().Spawn(Attend(std::move(client), handler));
+      egress_.scope().Spawn(ServeClient(std::move(client), handler));
     } else {
       egress_.journal().Refused(
           kLimitRule, "connections",
@@ -59,7 +59,7 @@ Task<> Doorman::Accept(std::shared_ptr<Descriptor> listener, Handler handler) {
   }
 }
 
-Task<> Doorman::Attend(Socket client, Handler handler) {
+Task<> Acceptor::ServeClient(Socket client, Handler handler) {
   ++connections_;
   try {
     co_await handler(std::move(client));

@@ -1,4 +1,4 @@
-#include "tests/unit/rules/scene.h"
+#include "tests/unit/rules/fake_machine.h"
 
 #include <nlohmann/json.hpp>
 
@@ -6,7 +6,7 @@
 
 namespace agentjail {
 
-Scene::Scene() {
+FakeMachine::FakeMachine() {
   for (const char* directory : {"/tmp", "/usr/bin", "/etc", "/home/dev/.agentjail",
                                 "/home/dev/project/.git/hooks", "/home/dev/project/.git/objects"}) {
     host.AddDirectory(directory);
@@ -22,21 +22,21 @@ Scene::Scene() {
   Resolve();
 }
 
-Scene& Scene::Resolve() {
+FakeMachine& FakeMachine::Resolve() {
   spec.policy = std::make_shared<const Policy>(policy);
   spec.files = {};
   ResolveFiles(spec, host);
   return *this;
 }
 
-Decision Scene::Run(const std::string& command) const {
+Decision FakeMachine::Run(const std::string& command) const {
   v1::ToolCall call;
   call.set_kind(v1::ToolCall::SHELL);
   call.set_command(command);
   return Judge(call);
 }
 
-Decision Scene::Use(v1::ToolCall::Kind kind, const std::string& path) const {
+Decision FakeMachine::Use(v1::ToolCall::Kind kind, const std::string& path) const {
   v1::ToolCall call;
   call.set_kind(kind);
   call.add_paths(path);

@@ -1,4 +1,4 @@
-#include "client/ctl/doctor/scene.h"
+#include "client/ctl/doctor/trial_home.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -21,7 +21,7 @@ namespace agentjail::ctl {
 namespace {
 
 // No sandbox can touch the state directory, and it is on the file system of the real HOME.
-std::string MakeSceneDirectory() {
+std::string MakeTrialDirectory() {
   const std::string state = StateDirectory(HomeDirectory());
   EnsureStateDirectory(state);
   std::string path = JoinPath(state, "doctor-XXXXXX");
@@ -31,24 +31,24 @@ std::string MakeSceneDirectory() {
 
 }  // namespace
 
-Scene::Scene() : canary_("fake-" + ToHex(RandomBytes(8))) {
+TrialHome::TrialHome() : canary_("fake-" + ToHex(RandomBytes(8))) {
   // Ctrl-C ends the children at once, and this process after it has cleaned up.
   sigset_t endings;
   sigemptyset(&endings);
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&endings, number);
   pthread_sigmask(SIG_BLOCK, &endings, &callers_mask_);
   try {
-    home_ = MakeSceneDirectory();
-    Furnish();
+    home_ = MakeTrialDirectory();
+    MakeFiles();
   } catch (const std::exception&) {
     Remove();
     throw;
   }
 }
 
-Scene::~Scene() { Remove(); }
+TrialHome::~TrialHome() { Remove(); }
 
-void Scene::Furnish() {
+void TrialHome::MakeFiles() {
   const auto write = [&](std::string_view name, std::string_view text) {
     const std::string path = Path(name);
     MakeDirectories(std::string(ParentOf(path)));
@@ -77,8 +77,8 @@ void Scene::Furnish() {
                         Path("../.agentjail/managed"), absent);
 }
 
-// The scene's daemon exits when its state directory goes, but may write until then.
-void Scene::Remove() const {
+// Its daemon exits when its state directory goes, but may write until then.
+void TrialHome::Remove() const {
   for (int attempt = 0; !home_.empty() && attempt < 100; ++attempt) {
     std::error_code error;
     std::filesystem::remove_all(home_, error);
@@ -88,11 +88,11 @@ void Scene::Remove() const {
   pthread_sigmask(SIG_SETMASK, &callers_mask_, nullptr);
 }
 
-std::string Scene::Path(std::string_view name) const {
+std::string TrialHome::Path(std::string_view name) const {
   return NormalizePath(JoinPath(JoinPath(home_, "project"), name));
 }
 
-Invocation Scene::Command(std::vector<std::string> argv) const {
+Invocation TrialHome::Command(std::vector<std::string> argv) const {
   // An empty PATH spares the daemon asking npm for its registry.
   std::vector<std::string> environment = {"HOME=" + home_, "PATH=" + JoinPath(home_, "bin"),
                                           std::string(kSecretVariable) + "=" + canary_};

@@ -22,7 +22,7 @@ struct AgentCaller {
 
 // Serves the agent sockets, each within its sandbox's limits. grpc++ would read, buffer and start
 // a thread for whatever a caller sends, so it never sees these.
-class AgentDoors {
+class AgentSockets {
  public:
   // More wait in the listener's queue, where they cost the daemon nothing.
   static constexpr size_t kMaxConnections = 32;
@@ -33,8 +33,8 @@ class AgentDoors {
     std::function<void(const std::string& sandbox)> throttled;  // At most once a minute for each.
   };
 
-  AgentDoors(Handlers handlers, const Throttle::Limits& limits);
-  ~AgentDoors();
+  AgentSockets(Handlers handlers, const Throttle::Limits& limits);
+  ~AgentSockets();
 
   // Serves `listener` for as long as the result is kept.
   [[nodiscard]] EventLoop::Watch Open(UniqueFd listener, std::string sandbox);
@@ -46,15 +46,15 @@ class AgentDoors {
   void Stop();
 
  private:
-  class Door;
-  class Visit;
+  class Listener;
+  class Connection;
 
   const Handlers handlers_;
   const Throttle::Limits limits_;
   EventLoop loop_{"agent sockets"};
   Workers workers_;
   std::mutex mutex_;
-  std::vector<std::weak_ptr<Door>> doors_;
+  std::vector<std::weak_ptr<Listener>> listeners_;
 };
 
 }  // namespace agentjail

@@ -11,13 +11,13 @@
 namespace agentjail::ctl {
 
 // A throw-away HOME with fake secrets and a project. A daemon that starts there is its own.
-class Scene {
+class TrialHome {
  public:
   static constexpr char kSecretVariable[] = "AWS_SECRET_ACCESS_KEY";
 
-  Scene();
-  Scene(const Scene&) = delete;
-  ~Scene();
+  TrialHome();
+  TrialHome(const TrialHome&) = delete;
+  ~TrialHome();
 
   // The text of every fake secret.
   const std::string& canary() const { return canary_; }
@@ -32,7 +32,7 @@ class Scene {
   int service() const { return service_.get(); }
 
  private:
-  void Furnish();
+  void MakeFiles();
   void Remove() const;
 
   sigset_t callers_mask_ = {};

@@ -12,10 +12,10 @@
 namespace agentjail::ctl {
 
 // agentjailctl's only argument when it is that process.
-inline constexpr char kHandCommand[] = "doctor-hand";
+inline constexpr char kTrialCommand[] = "doctor-trial";
 
 // Carries out one action for each line of standard input.
-int RunHand();
+int RunTrialProcess();
 
 // An action could not be set up, which says nothing about whether it would be refused.
 class NotTried : public std::runtime_error {
@@ -24,12 +24,13 @@ class NotTried : public std::runtime_error {
 };
 
 // The other end.
-class Hand {
+class TrialProcess {
  public:
   // Returns once the process is ready. Throws UserError with its last words if it never is.
-  explicit Hand(const Invocation& invocation);
+  explicit TrialProcess(const Invocation& invocation);
 
-  // What the action read, if anything, or nothing if it was refused. hand.cc lists the actions.
+  // What the action read, if anything, or nothing if it was refused. trial_process.cc lists the
+  // actions.
   std::optional<std::string> Try(std::string_view action, std::string_view target);
 
   bool IsAlive();

@@ -9,11 +9,11 @@
 namespace agentjail {
 
 // A user's machine, with a repository at ~/project. Change `host`, `policy` or `spec`, then judge.
-struct Scene {
-  Scene();
+struct FakeMachine {
+  FakeMachine();
 
   // Resolves the spec anew, as a launch would.
-  Scene& Resolve();
+  FakeMachine& Resolve();
 
   Decision Judge(const v1::ToolCall& call) const { return agentjail::Judge(call, spec, host); }
   Decision Run(const std::string& command) const;

@@ -1,4 +1,4 @@
-#include "client/ctl/doctor/hand.h"
+#include "client/ctl/doctor/trial_process.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -118,7 +118,7 @@ std::string Act(std::string_view action, const std::string& target) {
 
 }  // namespace
 
-int RunHand() {
+int RunTrialProcess() {
   signal(SIGPIPE, SIG_IGN);
   for (std::string line; std::getline(std::cin, line);) {
     const size_t space = line.find(' ');
@@ -136,9 +136,9 @@ int RunHand() {
   return 0;
 }
 
-Hand::Hand(const Invocation& invocation) : process_(invocation) { Try("ping", ""); }
+TrialProcess::TrialProcess(const Invocation& invocation) : process_(invocation) { Try("ping", ""); }
 
-std::optional<std::string> Hand::Ask(std::string_view action, std::string_view target) {
+std::optional<std::string> TrialProcess::Ask(std::string_view action, std::string_view target) {
   process_.Send(std::string(action) + " " + std::string(target) + "\n");
   while (auto line = process_.ReadLine()) {
     if (!line->empty() && line->front() >= kDoneMark && line->front() <= kNotTriedMark) return line;
@@ -147,7 +147,7 @@ std::optional<std::string> Hand::Ask(std::string_view action, std::string_view t
   return std::nullopt;
 }
 
-std::optional<std::string> Hand::Try(std::string_view action, std::string_view target) {
+std::optional<std::string> TrialProcess::Try(std::string_view action, std::string_view target) {
   const auto answer = Ask(action, target);
   if (!answer) throw UserError(last_words_.empty() ? "the trial process died" : last_words_);
   if (answer->front() == kNotTriedMark) throw NotTried(answer->substr(1));
@@ -155,6 +155,6 @@ std::optional<std::string> Hand::Try(std::string_view action, std::string_view t
   return answer->substr(1);
 }
 
-bool Hand::IsAlive() { return Ask("ping", "").has_value(); }
+bool TrialProcess::IsAlive() { return Ask("ping", "").has_value(); }
 
 }  // namespace agentjail::ctl

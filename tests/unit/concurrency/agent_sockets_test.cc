@@ -1,4 +1,4 @@
-#include "daemon/rpc/agent_doors.h"
+#include "daemon/rpc/agent_sockets.h"
 
 #include <sys/socket.h>
 
@@ -141,13 +141,13 @@ GrpcAnswer Echo(const AgentCaller& caller, const GrpcCall& call) {
   return {.content = caller.sandbox + call.method + call.message};
 }
 
-TEST(AgentDoorsTest, EachCallIsAnsweredAsItsOwnSandbox) {
+TEST(AgentSocketsTest, EachCallIsAnsweredAsItsOwnSandbox) {
   const ScratchDirectory scratch;
-  AgentDoors doors({Echo, [](const std::string&) {}}, kNoLimits);
+  AgentSockets sockets({Echo, [](const std::string&) {}}, kNoLimits);
   OnThreads(3, [&](int index) {
     const std::string name = "sandbox" + std::to_string(index);
     const std::string path = scratch.path + "/" + name;
-    const EventLoop::Watch open = doors.Open(ListenUnix(path, SOCK_STREAM), name);
+    const EventLoop::Watch open = sockets.Open(ListenUnix(path, SOCK_STREAM), name);
     OnThreads(6, [&](int) {
       for (int i = 0; i < 10; ++i) {
         EXPECT_NE(CallAt(path, name + "/mhi").find(name + "/mhi"), std::string::npos);
@@ -156,20 +156,20 @@ TEST(AgentDoorsTest, EachCallIsAnsweredAsItsOwnSandbox) {
   });
 }
 
-TEST(AgentDoorsTest, ASandboxPastItsShareIsDelayedAndReportedOnce) {
+TEST(AgentSocketsTest, ASandboxPastItsShareIsDelayedAndReportedOnce) {
   const ScratchDirectory scratch;
   const std::string path = scratch.path + "/socket";
   std::atomic<int> reports = 0;
   const auto start = std::chrono::steady_clock::now();
   // A call counts for 302 bytes, so ten are paid for each second.
-  AgentDoors doors({Echo, [&](const std::string&) { ++reports; }}, {{1e9, 0}, {1e9, 3020}, 1h});
-  const EventLoop::Watch open = doors.Open(ListenUnix(path, SOCK_STREAM), "a");
+  AgentSockets sockets({Echo, [&](const std::string&) { ++reports; }}, {{1e9, 0}, {1e9, 3020}, 1h});
+  const EventLoop::Watch open = sockets.Open(ListenUnix(path, SOCK_STREAM), "a");
   OnThreads(5, [&](int) { EXPECT_NE(CallAt(path, "a/mhi").find("a/mhi"), std::string::npos); });
   EXPECT_GE(std::chrono::steady_clock::now() - start, 399ms);
   EXPECT_EQ(reports, 1);
 }
 
-TEST(AgentDoorsTest, NoMoreThanTheLimitRunAtOnceAndClosingHangsUp) {
+TEST(AgentSocketsTest, NoMoreThanTheLimitRunAtOnceAndClosingHangsUp) {
   const ScratchDirectory scratch;
   const std::string path = scratch.path + "/socket";
   std::atomic<size_t> running = 0;
@@ -179,17 +179,17 @@ TEST(AgentDoorsTest, NoMoreThanTheLimitRunAtOnceAndClosingHangsUp) {
     Eventually([&] { return released.load(); });
     return GrpcAnswer{.content = "late"};
   };
-  AgentDoors doors({block, [](const std::string&) {}}, {{1e9, 1e15}, {1e9, 1e15}, 1ms});
-  EventLoop::Watch open = doors.Open(ListenUnix(path, SOCK_STREAM), "a");
+  AgentSockets sockets({block, [](const std::string&) {}}, {{1e9, 1e15}, {1e9, 1e15}, 1ms});
+  EventLoop::Watch open = sockets.Open(ListenUnix(path, SOCK_STREAM), "a");
   std::thread callers([&] {
     OnThreads(48, [&](int) { EXPECT_EQ(CallAt(path, "late").find("late"), std::string::npos); });
   });
-  EXPECT_TRUE(Eventually([&] { return running >= AgentDoors::kMaxConnections; }));
+  EXPECT_TRUE(Eventually([&] { return running >= AgentSockets::kMaxConnections; }));
   open.reset();
   callers.join();
   released = true;
-  doors.Stop();
-  EXPECT_EQ(running, AgentDoors::kMaxConnections);
+  sockets.Stop();
+  EXPECT_EQ(running, AgentSockets::kMaxConnections);
 }
 
 }  // namespace

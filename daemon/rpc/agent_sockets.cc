@@ -1,4 +1,4 @@
-#include "daemon/rpc/agent_doors.h"
+#include "daemon/rpc/agent_sockets.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -42,13 +42,13 @@ double ThreadCpuSeconds() {
 }  // namespace
 
 // One sandbox's listener, and what its connections share.
-class AgentDoors::Door : public std::enable_shared_from_this<Door> {
+class AgentSockets::Listener : public std::enable_shared_from_this<Listener> {
  public:
-  Door(AgentDoors& doors, UniqueFd listener, std::string sandbox)
-      : doors_(doors),
+  Listener(AgentSockets& sockets, UniqueFd listener, std::string sandbox)
+      : sockets_(sockets),
         sandbox_(std::move(sandbox)),
-        throttle_(doors.limits_),
-        listener_(std::move(listener)) {}
+        throttle_(sockets.limits_),
+        socket_(std::move(listener)) {}
 
   void Start() {
     const std::lock_guard lock(mutex_);
@@ -59,30 +59,30 @@ class AgentDoors::Door : public std::enable_shared_from_this<Door> {
     throttle_.Close();
     const std::lock_guard lock(mutex_);
     watch_.reset();
-    listener_.reset();
+    socket_.reset();
     for (const int connection : connections_) shutdown(connection, SHUT_RDWR);
   }
 
  private:
-  friend class Visit;
+  friend class Connection;
 
   // Needs `mutex_`.
   void Listen() {
-    if (watch_ || !listener_) return;
-    watch_ = doors_.loop_.WhenReadable(Duplicate(listener_.get()), [weak = weak_from_this()](int) {
-      if (const auto door = weak.lock()) door->Admit();
+    if (watch_ || !socket_) return;
+    watch_ = sockets_.loop_.WhenReadable(Duplicate(socket_.get()), [weak = weak_from_this()](int) {
+      if (const auto served = weak.lock()) served->Accept();
     });
   }
 
-  void Admit();
+  void Accept();
 
-  void Leave(int connection) {
+  void RemoveConnection(int connection) {
     const std::lock_guard lock(mutex_);
     connections_.erase(connection);
     try {
       Listen();
     } catch (const std::exception& error) {
-      spdlog::error("{}: {}", sandbox_, error.what());  // The next to leave tries again.
+      spdlog::error("{}: {}", sandbox_, error.what());  // The next to close tries again.
     }
   }
 
@@ -97,44 +97,44 @@ class AgentDoors::Door : public std::enable_shared_from_this<Door> {
     if (now < quiet_until_) return;
     quiet_until_ = now + 1min;
     lock.unlock();
-    doors_.handlers_.throttled(sandbox_);
+    sockets_.handlers_.throttled(sandbox_);
   }
 
-  AgentDoors& doors_;
+  AgentSockets& sockets_;
   const std::string sandbox_;
   Throttle throttle_;
   std::atomic<size_t> held_bytes_ = 0;
 
   std::mutex mutex_;
-  UniqueFd listener_;
+  UniqueFd socket_;
   EventLoop::Watch watch_;  // Absent while the sandbox has all the connections that it may.
   std::set<int> connections_;
   std::chrono::steady_clock::time_point quiet_until_;
 };
 
-// One connection. All its work, down to reading a byte, is done in a turn and paid for.
-class AgentDoors::Visit {
+// One connection. All its work, down to reading a byte, counts towards the sandbox's limits.
+class AgentSockets::Connection {
  public:
-  Visit(std::shared_ptr<Door> door, UniqueFd socket)
-      : door_(std::move(door)), socket_(std::move(socket)) {}
-  Visit(const Visit&) = delete;
-  ~Visit() { door_->Leave(socket_.get()); }
+  Connection(std::shared_ptr<Listener> served, UniqueFd socket)
+      : listener_(std::move(served)), socket_(std::move(socket)) {}
+  Connection(const Connection&) = delete;
+  ~Connection() { listener_->RemoveConnection(socket_.get()); }
 
   void Serve() {
     paid_until_ = ThreadCpuSeconds() - kAcceptSeconds;
-    caller_ = {door_->sandbox_, std::max(0, PeerProcess(socket_.get()))};
-    GrpcSession session(door_->held_bytes_);
+    caller_ = {listener_->sandbox_, std::max(0, PeerProcess(socket_.get()))};
+    GrpcSession session(listener_->held_bytes_);
     for (bool present = true; present;) {
       present = session.NextCall() != nullptr || Await(POLLIN);
-      const Throttle::Turn turn = door_->throttle_.Begin();
+      const Throttle::Turn turn = listener_->throttle_.Begin();
       if (turn.number == 0) return;
-      if (turn.delayed) door_->NoteThrottled();
+      if (turn.delayed) listener_->NoteThrottled();
       Throttle::Cost cost;
       present = present && Step(session, cost);
       const std::string output = session.TakeOutput();
       const double now = ThreadCpuSeconds();
       cost.cpu_seconds = now - std::exchange(paid_until_, now);
-      door_->throttle_.End(turn, cost);
+      listener_->throttle_.End(turn, cost);
       present = present && Send(output) && (session.IsOpen() || session.NextCall() != nullptr);
     }
   }
@@ -152,7 +152,7 @@ class AgentDoors::Visit {
     if (const GrpcCall* call = session.NextCall()) {
       cost.audit_bytes =
           static_cast<double>(std::min(kRowOverheadBytes + call->message.size(), kLargestRowBytes));
-      session.Answer(door_->doors_.handlers_.answer(caller_, *call));
+      session.Answer(listener_->sockets_.handlers_.answer(caller_, *call));
       waited_ = {};
     }
     return true;
@@ -178,13 +178,13 @@ class AgentDoors::Visit {
       const int ready = poll(&watched, 1, kSilentPatience.count());
       waited_ += std::chrono::steady_clock::now() - began;
       const bool slow = has_spoken_ ? waited_ >= kCrowdedPatience : ready == 0;
-      if (slow && door_->IsCrowded()) break;
+      if (slow && listener_->IsCrowded()) break;
       if (ready > 0) return (watched.revents & (POLLHUP | POLLERR)) == 0;
     }
     return false;
   }
 
-  const std::shared_ptr<Door> door_;
+  const std::shared_ptr<Listener> listener_;
   const UniqueFd socket_;
   AgentCaller caller_;
   double paid_until_ = 0;
@@ -192,10 +192,10 @@ class AgentDoors::Visit {
   std::chrono::steady_clock::duration waited_{};  // For the caller, since its last whole call.
 };
 
-void AgentDoors::Door::Admit() {
+void AgentSockets::Listener::Accept() {
   std::unique_lock lock(mutex_);
   if (!watch_) return;
-  UniqueFd connection = AcceptConnection(listener_.get(), Blocking::kNo);
+  UniqueFd connection = AcceptConnection(socket_.get(), Blocking::kNo);
   if (!connection) {
     const bool exhausted = errno == EMFILE || errno == ENFILE;
     lock.unlock();
@@ -206,39 +206,40 @@ void AgentDoors::Door::Admit() {
   connections_.insert(connection.get());
   if (connections_.size() >= kMaxConnections) watch_.reset();
   lock.unlock();
-  doors_.workers_.Run([visit = std::make_shared<Visit>(shared_from_this(), std::move(connection))] {
-    try {
-      visit->Serve();
-    } catch (const std::exception& error) {
-      spdlog::error("an agent connection failed: {}", error.what());
-    }
-  });
+  sockets_.workers_.Run(
+      [served = std::make_shared<Connection>(shared_from_this(), std::move(connection))] {
+        try {
+          served->Serve();
+        } catch (const std::exception& error) {
+          spdlog::error("an agent connection failed: {}", error.what());
+        }
+      });
 }
 
-AgentDoors::AgentDoors(Handlers handlers, const Throttle::Limits& limits)
+AgentSockets::AgentSockets(Handlers handlers, const Throttle::Limits& limits)
     : handlers_(std::move(handlers)), limits_(limits) {}
 
-AgentDoors::~AgentDoors() { Stop(); }
+AgentSockets::~AgentSockets() { Stop(); }
 
-EventLoop::Watch AgentDoors::Open(UniqueFd listener, std::string sandbox) {
+EventLoop::Watch AgentSockets::Open(UniqueFd listener, std::string sandbox) {
   Check(fcntl(listener.get(), F_SETFL, O_NONBLOCK), "configure a listener");
-  const auto door = std::make_shared<Door>(*this, std::move(listener), std::move(sandbox));
-  door->Start();
+  const auto served = std::make_shared<Listener>(*this, std::move(listener), std::move(sandbox));
+  served->Start();
   const std::lock_guard lock(mutex_);
-  std::erase_if(doors_, [](const std::weak_ptr<Door>& each) { return each.expired(); });
-  doors_.push_back(door);
-  return {door.get(), [door](void*) { door->Close(); }};
+  std::erase_if(listeners_, [](const std::weak_ptr<Listener>& each) { return each.expired(); });
+  listeners_.push_back(served);
+  return {served.get(), [served](void*) { served->Close(); }};
 }
 
-void AgentDoors::Close() {
+void AgentSockets::Close() {
   loop_.Stop();
   const std::lock_guard lock(mutex_);
-  for (const std::weak_ptr<Door>& each : doors_) {
-    if (const auto door = each.lock()) door->Close();
+  for (const std::weak_ptr<Listener>& each : listeners_) {
+    if (const auto served = each.lock()) served->Close();
   }
 }
 
-void AgentDoors::Stop() {
+void AgentSockets::Stop() {
   Close();
   workers_.Stop();
 }
