@@ -19,6 +19,7 @@ daemon_dependencies = [
 ]
 if platform == 'linux'
   daemon_dependencies += [dependency('libmnl'), dependency('libnftnl'), dependency('libseccomp')]
+  daemon_dependencies += dependency('libsystemd')
 endif
 
 if get_option('b_sanitize').contains('undefined')

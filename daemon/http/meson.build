@@ -30,6 +30,3 @@ daemon_sources += files(
   'tls/roots.cc',
   'tls/trust.cc',
 )
-if platform == 'linux'
-  daemon_dependencies += dependency('libsystemd')
-endif

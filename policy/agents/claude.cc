@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "base/text.h"
+#include "policy/agents/claude_managed.h"
 #include "policy/agents/pin.h"
 #include "policy/agents/profile.h"
 
@@ -80,7 +81,6 @@ constexpr std::string_view kSetupCommands[] = {"mcp", "plugin", "plugins"};
 
 constexpr char kBaseUrl[] = "ANTHROPIC_BASE_URL";
 constexpr char kOwnUrl[] = "https://api.anthropic.com";
-constexpr char kManagedDirectory[] = "/etc/claude-code";
 constexpr char kCachedSettings[] = "remote-settings.json";  // The organisation's, as last fetched.
 constexpr const char* kCloudSwitches[] = {
     "CLAUDE_CODE_USE_BEDROCK",       "CLAUDE_CODE_USE_VERTEX",
@@ -92,9 +92,6 @@ constexpr const char* kTrustVariables[] = {"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE
 constexpr const char* kProxyVariables[] = {"HTTPS_PROXY",          "https_proxy", "HTTP_PROXY",
                                            "http_proxy",           "ALL_PROXY",   "all_proxy",
                                            "ANTHROPIC_UNIX_SOCKET"};
-
-// Managed settings that count as one, each with its place. A later one outranks an earlier.
-using ManagedSource = std::vector<std::pair<std::string, Json>>;
 
 // Removes the user's own `--settings`, of which the last counts.
 Json TakeFlagSettings(Arguments& argv, const Spec& spec, const Host& host) {
@@ -138,51 +135,11 @@ bool UsesCloud(const Environment& variables) {
                              [&](const char* name) { return IsOn(variables, name); });
 }
 
-ManagedSource MachineSettings(const Host& host) {
-  std::vector<std::string> files;
-  const std::string fragments = JoinPath(kManagedDirectory, "managed-settings.d");
-  for (const DirectoryEntry& entry : host.List(fragments, 1000)) {
-    if (entry.name.ends_with(".json")) files.push_back(JoinPath(fragments, entry.name));
-  }
-  std::ranges::sort(files);
-  files.insert(files.begin(), JoinPath(kManagedDirectory, "managed-settings.json"));
-  ManagedSource source;
-  for (const std::string& file : files) source.emplace_back(file, ReadSettings(host, file));
-  return source;
-}
-
 // The organisation's settings, which Claude Code leaves aside when it talks to another server.
 ManagedSource CachedSettings(const Spec& spec, const Host& host, const Environment& user) {
   if (UsesCloud(user) || !IsStandardUrl(Lookup(user, kBaseUrl), kOwnUrl)) return {};
   const std::string file = JoinPath(StatePath(kClaude, spec), kCachedSettings);
   return {{file, ReadSettings(host, file)}};
-}
-
-// The setting that would turn our hook off, and the remedy.
-std::optional<std::pair<std::string, std::string>> FindObstacle(const ManagedSource& source) {
-  std::string restriction;
-  bool wired = false;
-  for (const auto& [place, managed] : source) {
-    if (MemberAt(managed, {"disableAllHooks"}) == true) {
-      return {{"disableAllHooks in " + place, "ask your administrator to remove it"}};
-    }
-    if (MemberAt(managed, {"allowManagedHooksOnly"}) == true) restriction = place;
-    const std::string hooks = MemberAt(managed, {"hooks", "PreToolUse"}).dump();
-    wired = wired || hooks.find("agentjail-hook") != std::string::npos;
-  }
-  if (restriction.empty() || wired) return std::nullopt;
-  return {{"allowManagedHooksOnly in " + restriction,
-           "ask your administrator to add agentjail-hook there as a PreToolUse hook"}};
-}
-
-std::string JudgeFetchedSettings(std::string_view answer) try {
-  const Json whole = ParseJsonSettings(answer, "the answer");
-  const auto obstacle =
-      FindObstacle({{"your organisation's settings", MemberAt(whole, {"settings"})}});
-  if (!obstacle) return {};
-  return obstacle->first + " turns off agentjail's hook in claude; " + obstacle->second;
-} catch (const UserError&) {
-  return {};  // Claude Code cannot use it either.
 }
 
 void Describe(Spec& spec, const Host& host) {
@@ -225,10 +182,10 @@ void RefuseOverrides(const Pin& pin, const Environment& user) {
     if (HasFlag(pin.spec.argv, flag)) pin.Refuse(flag, "leave it out");
   }
   if (const auto obstacle = FindObstacle(MachineSettings(pin.host))) {
-    pin.Refuse(obstacle->first, obstacle->second);
+    pin.Refuse(obstacle->cause, obstacle->remedy);
   }
   if (const auto obstacle = FindObstacle(CachedSettings(pin.spec, pin.host, user))) {
-    pin.Refuse(obstacle->first, obstacle->second + ", then start claude once outside");
+    pin.Refuse(obstacle->cause, obstacle->remedy + ", then start claude once outside");
   }
 }
 

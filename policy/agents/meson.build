@@ -1,6 +1,7 @@
 policy_sources += files(
   'arguments.cc',
   'claude.cc',
+  'claude_managed.cc',
   'codex.cc',
   'copilot.cc',
   'cursor.cc',

@@ -82,12 +82,11 @@ TEST(SeatbeltShield, KeepsTheDenyListsAndTheTrustStores) {
           "shop/node_modules/x/test.pem", "shop/monkey", "/tmp/x", "/var/folders/zz/user/T/x"});
 }
 
-TEST(SeatbeltShield, ALaunchInHomeOpensNeitherLibraryNorDownloads) {
+TEST(SeatbeltShield, ALaunchInHomeWritesNoneOfItsFolders) {
   Mac mac;
   mac.spec.project = mac.spec.directory = mac.spec.home;
   const Evaluator profile(mac.Shield());
-  EXPECT_EQ(mac.AccessBy(profile, "/Users/dev/shop/x"), Access::kWrite);
-  for (const std::string folder : {"Library", "Desktop", "Downloads"}) {
+  for (const std::string folder : {"shop", "Library", "Desktop", "Downloads"}) {
     EXPECT_EQ(mac.AccessBy(profile, "/Users/dev/" + folder + "/x"), Access::kRead) << folder;
   }
 }
