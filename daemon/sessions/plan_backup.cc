@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "daemon/sessions/report.h"
 #include "daemon/sessions/repository_plan.h"
@@ -20,7 +21,6 @@ class BackupPlanner {
     Workspace& workspace = git_.plan.workspace;
     Entries files;
     for (const v1::StoredApply::Step& step : git_.plan.steps.files()) {
-      if (step.new_mode() != 0) results_.insert(step.new_id());
       if (step.old_mode() == 0 || workspace.OwnerOf(step.path()) != &git_.repository ||
           workspace.IsIgnored(step.path(), false)) {
         continue;
@@ -31,12 +31,16 @@ class BackupPlanner {
     }
     Entries staged;
     for (const auto& [path, change] : git_.index) {
-      results_.insert(change.second.id);
       if (DropsEdit(path, change.first, change.second)) staged[path] = change.first;
     }
     if (files.empty() && staged.empty()) return;
     for (const v1::StoredBase::File& file : workspace.base.files()) {
       first_[file.path()] = {file.mode(), file.id()};
+    }
+    const v1::StoredRepository& first = git_.repository.first;
+    try {
+      first_staged_ = ReadStaged(git_, first.index(), first.head());
+    } catch (const UserError&) {  // Then no step changes the index.
     }
     ReadWhatIsKept();
     std::erase_if(files, [&](const auto& file) { return IsKept(file.first, file.second); });
@@ -78,14 +82,14 @@ class BackupPlanner {
   }
 
   bool IsKept(const std::string& path, const Entry& entry) const {
-    if (results_.contains(entry.id)) return true;  // It was only renamed, or staged.
     for (auto [kept, end] = kept_.equal_range(path); kept != end; ++kept) {
       if (git_.filters.Matches(path, entry, kept->second)) return true;
     }
     // What an earlier apply wrote over a committed file is the session's own work.
     const std::string whole = Beneath(git_.top, path);
     const Entry first = EntryAt(first_, whole);
-    return entry.id != first.id && entry.id == EntryAt(git_.plan.changes.base, whole).id &&
+    return !first_staged_.contains(path) && entry.id != first.id &&
+           entry.id == EntryAt(git_.plan.changes.base, whole).id &&
            git_.filters.Matches(path, first, objects_.Find(git_.repository.first_tree, path));
   }
 
@@ -122,10 +126,10 @@ class BackupPlanner {
   RepositoryPlan& git_;
   Objects& objects_;
   const Id users_tree_;
-  std::set<Id> results_;
   std::multimap<std::string, Entry>
       kept_;  // In the commits that come back. A stash entry is too easily dropped.
   Entries first_;
+  Entries first_staged_;
 };
 
 }  // namespace

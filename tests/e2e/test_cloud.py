@@ -129,7 +129,7 @@ def test_claude_code_works_in_a_pod_and_another_home_takes_over(cluster, user, m
     session(other, "apply", "--undo", "fix").ok()
     assert other.sh("git log --format=%s; git status -s").ok() == "first\n"
     declined = remote(other, "delete", "fix", input="n\n")
-    assert declined.status == 1 and "1 changed file, 1 commit, 1 ref not applied" in declined.err
+    assert declined.status == 1 and "2 changed files, 1 commit, 1 ref not applied" in declined.err
     session(other, "delete", "fix", input="y\n").ok()
     assert cluster.objects() == [] and states(user) == {}
     assert not list(other.path("~/.agentjail/sessions/.fetched").iterdir())

@@ -284,10 +284,21 @@ def test_uncommitted_work_that_the_session_discards_is_kept(box):
     outside(box, "echo notes > notes; echo goes on > draft; echo same > moved")
     inside(box, "git reset -q --hard; rm notes; echo new >> a; echo more >> draft; mv moved there")
     kept = "refs/agentjail/try-replaced"
-    assert refs(apply_and_undo(box)) == {kept: "keeps your uncommitted version of a, b, c, notes"}
+    assert refs(apply_and_undo(box)) == {
+        kept: "keeps your uncommitted version of a, b, c, moved, notes"
+    }
     delete(box)
     outside(box, f"git gc -q --prune=now; git restore --overlay --source {kept} .")
     assert outside(box, "tail -qn1 a b notes; head -n1 c") == "mine\nstaged\nnotes\nc 2\n"
+
+
+def test_work_that_one_apply_moves_and_the_next_discards_is_kept(box):
+    outside(box, "echo only > staged; git add staged; rm staged; echo notes > notes")
+    inside(box, "git checkout staged; mv notes there; echo draft > own")
+    apply(box)
+    inside(box, "git reset -q --hard; rm there own")
+    apply(box)
+    assert outside(box, "git ls-tree --name-only refs/agentjail/try-replaced") == "notes\nstaged\n"
 
 
 def test_files_follow_commits_of_edits_that_the_user_has_since_put_away(box):
@@ -523,6 +534,7 @@ def check_random_work(box, seed):
 
     outside(box, script(USERS_STEPS, 6, "ours"))
     undisturbed = True
+    found = set()
     for _ in range(2):
         theirs = inside(box, script(SESSIONS_STEPS, 10, "theirs"))
         meanwhile = chance.choice([0, 0, 3])
@@ -541,6 +553,7 @@ def check_random_work(box, seed):
             session(box, "apply", "--conflicts=markers", "try")
             assert snapshot(box.project) == files
         assert outside(box, "git fsck --strict --no-dangling >&2; git symbolic-ref HEAD") == branch
+        dropped = found - set(ours.split())  # By the user, after the first apply.
         found = set(outside(box, "LOGS=--reflog\n" + WORDS).split())
         assert found >= {word for word in ours.split() if word.startswith("ours")}
         assert changes["left_behind"] == []
@@ -552,7 +565,7 @@ def check_random_work(box, seed):
         undisturbed = undisturbed and "stay in your files too" not in result.out
         if undisturbed:
             assert outside(box, CHECKOUT) == state and files == snapshot(copy_of(box))
-        for word in set(theirs.split()) - found:
+        for word in set(theirs.split()) - found - dropped:
             holders = inside(box, f"grep -l {word} * || true").split()
             assert set(holders) & {conflict["path"] for conflict in changes["conflicts"]}, word
     assert changes["conflicts"] or delete(box) == []
