@@ -14,10 +14,13 @@ bool IsValidRef(const std::string& ref) {
          valid == 1;
 }
 
+// Libgit2 sees only what is valid: to report an error it must be initialised, and at a launch it
+// may not be.
 Id ParseId(std::string_view hex) {
-  git_oid oid;
-  const bool valid = hex.size() == 40 && git_oid_fromstrn(&oid, hex.data(), hex.size()) == 0;
-  return valid ? FromOid(&oid) : "";
+  if (hex.size() != 40 || hex.find_first_not_of("0123456789abcdefABCDEF") != hex.npos) return "";
+  git_oid oid{};
+  git_oid_fromstrn(&oid, hex.data(), hex.size());
+  return FromOid(&oid);
 }
 
 Id FromOid(const git_oid* oid) { return {reinterpret_cast<const char*>(oid->id), 20}; }

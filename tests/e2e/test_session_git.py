@@ -92,6 +92,11 @@ def test_the_project_ends_as_the_session_did(any_box):
     assert outside(box, "git status --short; cat notes") == " M a\nM  b\n?? notes\nnotes\n"
 
 
+def test_a_long_name_in_the_reflog_is_not_taken_for_an_id(box):
+    outside(box, f"git switch -qc {'z' * 40}; git switch -q main")
+    assert inside(box, "git branch --show-current") == "main\n" and delete(box) == []
+
+
 def test_a_session_that_only_looks_has_nothing_to_apply(box):
     outside(
         box, "git switch -q --detach; put old; git switch -q main; git tag v1; git notes add -mn"
