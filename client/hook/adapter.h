@@ -27,6 +27,7 @@ struct Event {
   std::string_view mcp_server;
   std::string_view mcp_tool;
   bool can_ask = true;
+  bool may_skip_ask_for_writes = false;
 };
 
 enum class ToolKind { kShell, kRead, kWrite, kPatch, kSearch, kList, kFetch, kSkill };

@@ -42,6 +42,9 @@ Event Read(const Json& payload) {
   Event event = ReadCommonFields(payload, "PostToolUse");
   if (!event.result) event.result = payload["tool_result"];
   if (const char* project = std::getenv("CLAUDE_PROJECT_DIR")) event.project = project;
+  // For a file on its own list of sensitive ones, its question replaces ours, and this mode then
+  // answers that. The list changes with each version.
+  event.may_skip_ask_for_writes = payload["permission_mode"].text() == "bypassPermissions";
   if (event.tool == "Edit" && event.arguments.is_text()) event.tool = "apply_patch";
   SplitMcpName(event, "", "-");
   SplitMcpName(event, "mcp__", "__");

@@ -181,6 +181,7 @@ Response BeforeTool(const Options& options, const Event& event) {
   v1::EvaluateRequest request;
   DescribeCall(adapter, event, *request.mutable_call());
   request.set_can_ask(event.can_ask);
+  request.set_may_skip_ask_for_writes(event.may_skip_ask_for_writes);
   request.set_pinned(!options.socket.empty());
 
   const std::string socket = AgentSocket(options);

@@ -56,8 +56,10 @@ AuditEvent RowFor(const Spec& spec, const v1::ToolCall& call) {
   return row;
 }
 
-bool CanAsk(const Spec& spec, const v1::EvaluateRequest& request) {
-  if (!request.can_ask()) return false;
+bool CanAsk(const Spec& spec, const v1::EvaluateRequest& request, const Decision& decision) {
+  if (!request.can_ask() || (request.may_skip_ask_for_writes() && decision.changes_files)) {
+    return false;
+  }
   const agents::Profile* profile = agents::FindProfile(request.call().agent());
   if (profile == nullptr || profile->is_attended == nullptr) return true;
   return !spec.id.empty() && spec.agent == profile->name && profile->is_attended(spec);
@@ -165,7 +167,7 @@ v1::EvaluateReply EvaluateToolCall(Daemon& daemon, const Spec& spec,
     row.details["monitor"] = verdict;
     decision = {.rule = decision.rule,
                 .reason = "monitor mode; would " + verdict + ": " + decision.reason};
-  } else if (decision.verdict == Verdict::kAsk && !CanAsk(spec, request)) {
+  } else if (decision.verdict == Verdict::kAsk && !CanAsk(spec, request, decision)) {
     row.details["policy_verdict"] = "ask";
     is_queued = spec.interactive && !spec.id.empty();
     if (is_queued) {

@@ -11,22 +11,32 @@
 #include "base/text.h"
 
 namespace agentjail {
+namespace {
+
+constexpr int kMoveAttempts = 100;
+
+// As renameat. The sandbox may make the directory read-only, at any moment, to keep its file there.
+int MoveOut(int parent, const std::string& name, int to_directory, const std::string& to) {
+  for (int attempt = 1;; ++attempt) {
+    const int result = renameat(parent, name.c_str(), to_directory, to.c_str());
+    if (result == 0 || errno != EACCES || attempt == kMoveAttempts) return result;
+    struct stat status {};
+    if (fstat(parent, &status) == 0) chmod(PathThrough(parent).c_str(), status.st_mode | S_IRWXU);
+  }
+}
+
+}  // namespace
 
 std::string Quarantine(const std::string& path, const std::string& quarantine) {
   const UniqueFd parent = OpenWithoutLinks(AT_FDCWD, std::string(ParentOf(path)));
   const std::string name(BaseName(path));
   const std::string new_name = name + ".quarantined-" + ToHex(RandomBytes(4));
 
-  // The sandbox may have made the directory read-only to keep its file there.
-  struct stat status {};
-  if (fstat(parent.get(), &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU) {
-    chmod(PathThrough(parent.get()).c_str(), status.st_mode | S_IRWXU);
-  }
   MakeDirectories(quarantine);
   std::string moved = JoinPath(quarantine, new_name);
-  if (renameat(parent.get(), name.c_str(), AT_FDCWD, moved.c_str()) == 0) return moved;
+  if (MoveOut(parent.get(), name, AT_FDCWD, moved) == 0) return moved;
   if (errno == ENOENT) return "";
-  Check(renameat(parent.get(), name.c_str(), parent.get(), new_name.c_str()), "quarantine", path);
+  Check(MoveOut(parent.get(), name, parent.get(), new_name), "quarantine", path);
   return JoinPath(ParentOf(path), new_name);
 }
 

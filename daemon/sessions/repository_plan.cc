@@ -272,8 +272,9 @@ void RepositoryPlans::Complete() {
     PlanLfs(git);
     for (const std::string& path : git.cleaner.stripped()) {
       git.LeaveBehind(
-          "changes to " + path +
-          " are taken out of the commits, stashes and index; those commits get new IDs");
+          path +
+          " is withheld: it is taken out of the commits, stashes and index that come back, "
+          "and those commits get new IDs");
     }
     AddSteps(git);
   }

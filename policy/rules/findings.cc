@@ -31,6 +31,10 @@ bool Applies(const Match& match, const Event& event) {
          (!match.unless_subject || !RE2::PartialMatch(subject, *match.unless_subject));
 }
 
+bool ChangesFile(std::string_view action) {
+  return action.ends_with("write") || action == "alter" || !FollowsLink(action);
+}
+
 std::string FillIn(std::string reason, std::string_view subject) {
   constexpr std::string_view kBlank = "{subject}";
   constexpr size_t kLongest = 160;
@@ -92,6 +96,7 @@ Location Findings::ReportPath(Event event, std::string_view path) {
   const std::string shown = AbbreviateHome(location.path, spec_.home);
   event.subject = shown;
   event.location = &location;
+  changes_files_ = changes_files_ || ChangesFile(event.action);
   Report(event);
   return location;
 }

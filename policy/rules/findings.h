@@ -44,6 +44,8 @@ class Findings {
 
   bool Fired(std::string_view rule) const { return decisions_.contains(rule); }
 
+  bool changes_files() const { return changes_files_; }
+
   // The strictest; among equals, the first by ID. With none, allows under the ID `otherwise`.
   Decision Strictest(std::string_view otherwise) const;
 
@@ -54,6 +56,7 @@ class Findings {
   const Host& host_;
   std::shared_ptr<const RuleSet> rules_;
   std::map<std::string, Decision, std::less<>> decisions_;
+  bool changes_files_ = false;
 };
 
 // Judges `call` into `findings`.

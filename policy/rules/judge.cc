@@ -149,7 +149,9 @@ Decision Examine(const v1::ToolCall& call, Findings& findings) {
 
 Decision Judge(const v1::ToolCall& call, const Spec& spec, const Host& host) {
   rules::Findings findings(spec, host);
-  return rules::Examine(call, findings);
+  Decision decision = rules::Examine(call, findings);
+  decision.changes_files = findings.changes_files();
+  return decision;
 }
 
 }  // namespace agentjail

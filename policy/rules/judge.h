@@ -20,8 +20,9 @@ inline const char* VerdictName(Verdict verdict) {
 struct Decision {
   Verdict verdict = Verdict::kAllow;
   std::string rule;
-  std::string reason;    // For the model: what was refused, and what to do instead.
-  bool approve = false;  // An allowed call that may also skip the agent's own prompt.
+  std::string reason;          // For the model: what was refused, and what to do instead.
+  bool approve = false;        // An allowed call that may also skip the agent's own prompt.
+  bool changes_files = false;  // It names a file to write, move or remove.
 };
 
 // What the hook answers for `call`. Deny beats ask beats allow.

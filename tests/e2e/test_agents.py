@@ -122,6 +122,18 @@ def test_claudes_file_tools_are_judged(any_box):
     wait_until(lambda: not box.path(".claude").exists(), "the empty .claude to go")
 
 
+def test_bypassed_permissions_skip_no_ask(box):
+    """Claude Code drops a hook's question if the call also changes a file that it protects."""
+    box.write("README.md", "uncommitted\n")
+    changes = ["echo {} >.mcp.json", "mkdir -p .husky", "rm -rf .git/none", "cp README.md .npmrc"]
+    changes += ["sed -i s/a/b/ .bashrc", "echo x | tee lefthook.yml", "mv README.md bunfig.toml"]
+    model = run_agent(box, "claude", [f"git reset --hard; {change}" for change in changes])
+    assert (
+        box.read("README.md") == "uncommitted\n" and box.sh("git status -s").ok().count("\n") == 1
+    )
+    assert all("no-destructive-git" in result for result in model.results())
+
+
 def test_the_model_learns_that_its_push_landed(box):
     box.policy("disabled_rules: [command_policy/confirm-git-push]\n")
     model = run_agent(box, "claude", ["git push -u origin main"])

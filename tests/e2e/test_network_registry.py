@@ -45,7 +45,7 @@ def test_registry_that_only_npm_can_work_out_works_on_first_use(box, hosts, real
 def test_npms_default_registry_is_allowed(box, real_npm):
     host = box.sh("cd; npm config get registry").ok().split("/")[2]
     assert box.ctl("why", "host", host).status == 0
-    assert box.shield('dig +short "$1"', host).ok().startswith("198.")
+    assert box.shield('dig +short "$1"', host).ok().startswith(("29.170.", "29.171."))
 
 
 def test_asked_once_from_home_and_never_by_a_launch_alone(box):

@@ -237,7 +237,7 @@ def test_malformed_dns_is_refused_and_recorded(box, peer):
         tcp.sendall(b"\0\3abc")
         print(read_all(tcp)[0], socket.gethostbyname("peer.example.test")[:4])
     """
-    assert box.run(shielded(client(script))).ok() == "1\n3\n3\nb'' 198.\n"
+    assert box.run(shielded(client(script))).ok() == "1\n3\n3\nb'' 29.1\n"
     rows = box.audit(kind="net", verdict="deny", rule="network/malformed")
     assert len(rows) == 3 and not any("\x1b" in row["subject"] for row in rows)
 

@@ -98,7 +98,7 @@ def test_with_no_terminal_it_names_the_flag_and_takes_no_input(box, quickstart, 
 
 def test_no_apparmor_skips_the_offer(box, quickstart, restricted):
     result = box.run([quickstart, "--no-apparmor", "--", "true"])
-    assert result.status == 0 and "AppArmor" not in result.err and not PROFILE.exists()
+    assert result.status == 0 and "Going on without" not in result.err and not PROFILE.exists()
 
 
 def test_a_profile_that_does_not_load_is_taken_back(box, quickstart, restricted):

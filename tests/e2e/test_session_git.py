@@ -82,7 +82,7 @@ def test_the_project_ends_as_the_session_did(any_box):
         """,
     )
     said = session(box, "diff", "--stat", "try").ok()
-    assert "ref refs/tags/annotated: new at " in said and "index staged\n" in said
+    assert "ref refs/tags/annotated: new at " in said and "staged staged\n" in said
     assert "ref refs/heads/done: deleted" in said and "(On main: first try)" in said
     assert "ref refs/heads/main: " in session(box, "apply", "--dry-run", "try").ok()
     apply_and_undo(box)
@@ -454,7 +454,7 @@ def test_no_ref_stash_or_index_entry_brings_a_trigger(box):
         outside(box, "git replace -l; git notes show v1^{}; git cat-file -t v1") == "noted\ntag\n"
     )
     assert log(box, "main") == [] and outside(box, "git log -1 --format=%s main") == "files\n"
-    assert any("changes to .mcp.json" in line for line in delete(box))
+    assert any(".mcp.json is withheld" in line for line in delete(box))
 
 
 def test_delete_names_all_that_is_not_applied(box):
@@ -469,7 +469,7 @@ def test_delete_names_all_that_is_not_applied(box):
         """,
     )
     declined = session(box, "delete", "try", input="n\n")
-    words = ["aside", "tags/v1", "heads/side", " one", "index staged", "added new", "(1: out)"]
+    words = ["aside", "tags/v1", "heads/side", " one", "staged staged", "added new", "(1: out)"]
     for word in [*words, "remote-tracking", "refs/tags/odd stays"]:
         assert word in declined.err
     apply(box, "--ignored")

@@ -72,8 +72,9 @@ std::string InRepository(const std::string& path) {
 std::string RefLine(const v1::SessionChanges::Ref& ref) {
   const std::string from = ref.old_id().substr(0, 10);
   const std::string to = ref.new_id().substr(0, 10);
-  const std::string change = from.empty() ? "new at " + to
-                             : to.empty() ? "deleted, was " + from
+  const bool is_stash = ref.name() == "refs/stash";  // Its other entries stay.
+  const std::string change = from.empty() ? (is_stash ? "new entry " : "new at ") + to
+                             : to.empty() ? (is_stash ? "dropped entry " : "deleted, was ") + from
                                           : from + " -> " + to;
   return "ref " + ref.name() + InRepository(ref.repository()) + ": " + change +
          (ref.detail().empty() ? "" : " (" + ref.detail() + ")");
@@ -87,7 +88,7 @@ std::vector<std::string> GitLines(const v1::SessionChanges& changes) {
                     InRepository(commit.repository()));
   }
   for (const v1::SessionChanges::Ref& ref : changes.refs()) lines.push_back(RefLine(ref));
-  for (const std::string& path : changes.staged()) lines.push_back("index " + path);
+  for (const std::string& path : changes.staged()) lines.push_back("staged " + path);
   if (changes.lfs_objects() > 0) {
     lines.push_back(Plural(changes.lfs_objects(), "LFS object", "LFS objects"));
   }
