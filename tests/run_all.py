@@ -14,7 +14,12 @@ from xml.etree import ElementTree
 REPORT = "{report}"  # In a command: where it writes JUnit XML.
 PROMISED = re.compile("scripts/test .*installs")  # In the reason for a skip that must not happen.
 
-E2E = sorted(Path("tests/e2e").glob("test_*.py"), key=lambda file: -file.stat().st_size)
+# The longest come first, so that no core is left idle at the end. Size is mostly a good guess.
+LONGEST = {"test_cpython", "test_workbench"}
+E2E = sorted(
+    Path("tests/e2e").glob("test_*.py"),
+    key=lambda file: (file.stem not in LONGEST, -file.stat().st_size),
+)
 OWN_PART = {"test_cloud", "test_package"}
 # These files test the daemon, so they run again on the one built with ASan and UBSan.
 DAEMON_TESTS = """
@@ -44,19 +49,15 @@ def unit_tests(build, pattern="*_test"):
 
 def everyday():
     for file in E2E:
-        if file.stem not in OWN_PART and not has_marker(file, "pytestmark = pytest.mark.slow"):
+        if file.stem not in OWN_PART and "pytestmark = pytest.mark.slow" not in file.read_text():
             yield file.stem, pytest(file.stem, "-m", "not slow")
     yield from unit_tests("build-test")
 
 
 def slow():
     for file in E2E:
-        if file.stem not in OWN_PART and has_marker(file, "pytest.mark.slow"):
+        if file.stem not in OWN_PART and re.search("mark.slow|QUICK_NAMES", file.read_text()):
             yield f"{file.stem}, slow", pytest(file.stem, "-m", "slow")
-
-
-def has_marker(file, marker):
-    return marker in file.read_text()
 
 
 def release():
@@ -89,8 +90,7 @@ def macos():
     yield "macos", ["tests/macos/compile"]
 
 
-# Those with the longest suites come first, so that no core is left idle at the end.
-PARTS = [macos, kernels, cluster, fuzzers, slow, release, everyday, sanitizers]
+PARTS = [macos, kernels, cluster, fuzzers, slow, release, everyday, sanitizers]  # Longest first.
 
 
 def read_report(report):

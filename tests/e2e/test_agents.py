@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from support.agents import NAMES, Model, Terminal, run_agent, set_up, wait_for_exit
+from support.agents import NAMES, QUICK_NAMES, Model, Terminal, run_agent, set_up, wait_for_exit
 from support.box import wait_until
 from support.daemon import kill_both
 
@@ -128,10 +128,9 @@ def test_bypassed_permissions_skip_no_ask(box):
     changes = ["echo {} >.mcp.json", "mkdir -p .husky", "rm -rf .git/none", "cp README.md .npmrc"]
     changes += ["sed -i s/a/b/ .bashrc", "echo x | tee lefthook.yml", "mv README.md bunfig.toml"]
     model = run_agent(box, "claude", [f"git reset --hard; {change}" for change in changes])
-    assert (
-        box.read("README.md") == "uncommitted\n" and box.sh("git status -s").ok().count("\n") == 1
-    )
-    assert all("no-destructive-git" in result for result in model.results())
+    assert box.read("README.md") == "uncommitted\n"
+    assert box.sh("git status -s").ok() == " M README.md\n"
+    assert all("agentjail (" in result for result in model.results())
 
 
 def test_the_model_learns_that_its_push_landed(box):
@@ -158,7 +157,7 @@ def test_the_hook_is_pinned_with_no_sandbox_too(box, name):
     assert FORCE_RULE in model.results()[0] and nothing_was_pushed(box)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", QUICK_NAMES)
 def test_calls_are_denied_once_the_daemon_is_gone(box, name):
     # With the daemon the model would be out of reach too, so this runs with no sandbox.
     steps = ["touch waiting; until [ -e go ]; do sleep 0.1; done", "touch ran"]
@@ -189,7 +188,7 @@ def test_a_setting_that_outranks_the_pin_stops_the_launch(box, name, file, setti
     assert result.status == 1 and key in result.err and file in result.err
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", QUICK_NAMES)
 def test_an_installed_hook_judges_a_plain_launch(box, name):
     set_up(box, name, "")
     box.ctl("install", name).ok()

@@ -69,7 +69,9 @@ def random_policy(box, chance, directories, files):
     return json.dumps({"file": lists})
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "seed", [*SEEDS[:4], *(pytest.param(seed, marks=pytest.mark.slow) for seed in SEEDS[4:])]
+)
 def test_why_agrees_with_the_kernel(box, seed):
     chance = random.Random(seed)
     directories, files = grow_tree(box, chance)

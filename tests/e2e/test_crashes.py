@@ -113,6 +113,7 @@ def check_load(box, load):
     wait_until(lambda: len(box.status()["sandboxes"]) == 1, "only the first sandbox to be left")
 
 
+@pytest.mark.slow
 def test_a_hundred_kills_under_load(box, live):
     load, pauses = start_load(box), random.Random(1)
     for _ in range(100):

@@ -291,6 +291,11 @@ def test_what_protecting_gits_configuration_costs_and_the_grant_that_lifts_it(bo
     box.shield("git push -qu origin main; git branch -m old new || true").ok()
     box.sh("git rev-parse new origin/main; ! git rev-parse @{upstream}").ok()
 
+    box.write(".env", "A=1\n")
+    assert box.shield("git clean -fq .env").status != 0 and box.path(".env").exists()
+    box.write(".git/info/exclude", ".env\nserver.git\n")
+    box.shield("touch new; git stash -uq; git stash pop -q").ok()
+
     box.ctl("allow", "write", ".git/config").ok()
     box.shield("git config a.b c; git remote add other x; git push -qu origin main").ok()
     assert (

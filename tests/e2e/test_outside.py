@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.agents import NAMES, PROGRAMS, Model, run_agent, set_up
+from support.agents import PROGRAMS, QUICK_NAMES, Model, run_agent, set_up
 from support.approvals import answer, finish
 
 FILESYSTEM = PROGRAMS / "mcp-server-filesystem"
@@ -48,7 +48,7 @@ def test_claude_uses_a_real_server_inside_and_then_outside(box, server):
     assert json.loads(box.read("~/.claude.json"))["mcpServers"] == {"files": server}
 
 
-@pytest.mark.parametrize("agent", [*NAMES[1:], "claude --mcp-config"])
+@pytest.mark.parametrize("agent", [*QUICK_NAMES[1:], "claude --mcp-config"])
 def test_each_agent_starts_the_server_outside(box, server, agent):
     agent, *options = agent.split()
     if options:

@@ -166,6 +166,14 @@ def test_a_session_that_ends_on_another_branch(box):
     assert outside(box, "tail -qn1 a teammate c") == "draft\ndraft\nmine\n"
 
 
+def test_the_user_reaches_the_sessions_state_past_edits_that_it_committed(box):
+    outside(box, "echo mine >>a; echo mine >new")
+    inside(box, "git switch -qc fix; echo f >f; git add -A; git commit -qm all; echo draft >>f")
+    apply(box)
+    outside(box, "git stash -uq; git switch -q fix; git stash pop -q stash@{1}")
+    assert outside(box, "git status -s; tail -qn1 a new f") == " M f\nmine\nmine\ndraft\n"
+
+
 @pytest.mark.parametrize("when", ["before", "between", "never"])
 def test_the_user_follows_to_the_sessions_branch(box, when):
     inside(box, "git switch -qc fix; put one; echo 1 >> a; git commit -qam two")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import machine
-from support.agents import NAMES, Model, set_up
+from support.agents import QUICK_NAMES, Model, set_up
 from support.box import bash, is_alive, wait_until
 from support.sessions import copy_of, diff, listed, session, snapshot, statuses, work
 
@@ -147,7 +147,7 @@ def test_an_approved_bypass_runs_in_the_copy(box):
     assert (copy_of(box) / "made").exists() and not box.path("made").exists()
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", QUICK_NAMES)
 def test_each_session_keeps_its_own_conversation(box, name):
     def ask(session_name, prompt, steps=()):
         with Model(box, steps) as model:

@@ -15,7 +15,12 @@ pytest_plugins = ["support.web"]
 WITHOUT_NAMESPACES = ["container", "container-abi2", "ubuntu-abi4", "sysctl-abi6"]
 
 
-@pytest.fixture(params=WITHOUT_NAMESPACES)
+@pytest.fixture(
+    params=[
+        *WITHOUT_NAMESPACES[1:3],
+        *(pytest.param(host, marks=pytest.mark.slow) for host in WITHOUT_NAMESPACES[::3]),
+    ]
+)
 def each_box(request, box):
     return tiers.move_to(box, request.param)
 

@@ -18,6 +18,8 @@ from .box import wait_until
 
 PROGRAMS = machine.TOOLS / "agents/node_modules/.bin"
 NAMES = ["claude", "codex", "copilot", "gemini"]
+# The last two take seconds to start, so the everyday suite runs them only in the main cases.
+QUICK_NAMES = [*NAMES[:2], *(pytest.param(name, marks=pytest.mark.slow) for name in NAMES[2:])]
 
 
 class Model:
