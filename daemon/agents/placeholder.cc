@@ -5,6 +5,7 @@
 
 #include <map>
 #include <mutex>
+#include <tuple>
 
 #include "base/files.h"
 #include "base/path.h"
@@ -73,7 +74,7 @@ std::optional<Placeholder> Placeholder::MakeDirectory(const std::string& path) {
   if (mkdir(path.c_str(), 0700) == -1) return Find(path);
   // It may stay, so it gets its parent's mode instead of one from the daemon's umask.
   if (struct stat parent{}; stat(std::string(ParentOf(path)).c_str(), &parent) == 0) {
-    fchmodat(AT_FDCWD, path.c_str(), parent.st_mode & 02775, AT_SYMLINK_NOFOLLOW);
+    std::ignore = fchmodat(AT_FDCWD, path.c_str(), parent.st_mode & 02775, AT_SYMLINK_NOFOLLOW);
   }
   return Placeholder({.path = path});
 }

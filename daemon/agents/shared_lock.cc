@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <optional>
+#include <tuple>
 
 #include "base/system.h"
 
@@ -59,7 +60,8 @@ void SharedLock::Touch() const {
 // With the holder's time, by which the agent tells whether that is still alive.
 void SharedLock::ShowStandIn(const struct stat& real) const {
   if (mkdir(paths_.inside.c_str(), kStandInMode) == 0) {
-    fchmodat(AT_FDCWD, paths_.inside.c_str(), kStandInMode, AT_SYMLINK_NOFOLLOW);  // For macOS.
+    std::ignore =
+        fchmodat(AT_FDCWD, paths_.inside.c_str(), kStandInMode, AT_SYMLINK_NOFOLLOW);  // For macOS.
   }
   const auto inside = StatusOf(paths_.inside);
   if (inside && IsStandIn(*inside) &&

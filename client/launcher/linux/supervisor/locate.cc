@@ -147,7 +147,7 @@ class Lookup {
       if (faccessat(at_.get(), name.c_str(), F_OK, 0) == -1 && errno == EACCES) Refuse(EACCES);
       return target;
     }
-    const std::string process = std::to_string(call_.Process());
+    std::string process = std::to_string(call_.Process());
     const std::string thread = std::to_string(call_.thread());
     if (directory == "/proc" && name == "self") return process;
     if (directory == "/proc" && name == "thread-self") return process + "/task/" + thread;
