@@ -34,7 +34,8 @@ def growth(bench: Bench, measure: str, tool: str, key: str, text: str) -> Row:
     timings = []
     for times in (10, 1):
         call = save_call(box, tool, file_path="large.txt", **{key: text * times})
-        timings += bench.side_by_side(box, [HOOK], 20, stdin=call, under=INSIDE)
+        # Few enough to stay within the sandbox's share of the daemon, which is not measured here.
+        timings += bench.side_by_side(box, [HOOK], 5, stdin=call, under=INSIDE)
     return compare(measure, timings[0], timings[1], 12.0)
 
 
