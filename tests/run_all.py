@@ -48,10 +48,10 @@ def unit_tests(build, pattern="*_test"):
 
 
 def everyday():
+    yield from unit_tests("build-test")
     for file in E2E:
         if file.stem not in OWN_PART and "pytestmark = pytest.mark.slow" not in file.read_text():
             yield file.stem, pytest(file.stem, "-m", "not slow")
-    yield from unit_tests("build-test")
 
 
 def slow():

@@ -38,4 +38,12 @@ remote = static_library(
   remote_sources,
   dependencies: [base_crypto, client_rpc, messages, json, dependency('libarchive')],
 )
-executable('agentjailctl', ctl_sources, link_with: remote, dependencies: ctl_dependencies, install: true)
+executable(
+  'agentjailctl',
+  ctl_sources,
+  link_with: remote,
+  dependencies: ctl_dependencies,
+  # CLI11 is slow to compile, so smaller units keep an edit short.
+  override_options: ['unity_size=@0@'.format(get_option('unity_size') / 2)],
+  install: true,
+)

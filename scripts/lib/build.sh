@@ -37,9 +37,10 @@ configure_sanitized() {
     "-Dcpp_args=-fno-sanitize-recover=all -gline-tables-only -ffile-prefix-map=${PWD@Q}=." "${@:3}"
 }
 
-# configure_quick DIRECTORY [MESON OPTION...]
+# configure_quick DIRECTORY
 # The build for tests and edits: unoptimised, in small units, and with the quicker compiler and linker.
 configure_quick() {
+  [[ ! -f $1/build.ninja ]] || return 0 # Configuring again would add seconds to each edit.
   CXX="$(command -v ccache) clang++" CXX_LD=lld configure "$1" -Dtests=true -Dwerror=true \
-    -Dbuildtype=plain -Doptimization=0 -Dunity_size=10 "${@:2}"
+    -Dbuildtype=plain -Doptimization=0 -Dunity_size=10
 }

@@ -1,13 +1,14 @@
 """The daemon's two processes, as the kernel shows them."""
 
 import os
+import select
 import signal
 import subprocess
 import time
 from pathlib import Path
 
 from . import agent_socket
-from .box import Box, is_alive, wait_until
+from .box import Box
 
 
 def serving_pid(box: Box) -> int:
@@ -41,8 +42,10 @@ def usage(pid: int) -> dict[str, float]:
 
 
 def kill(pid: int, number: int = signal.SIGKILL) -> None:
-    os.kill(pid, number)
-    wait_until(lambda: not is_alive(pid), f"process {pid} to end")
+    """Waits for its last thread, since its sockets stay open until then."""
+    with open(os.pidfd_open(pid), "rb") as process:
+        os.kill(pid, number)
+        assert select.select([process], [], [], 30)[0], f"process {pid} did not end"
 
 
 def kill_both(box: Box) -> None:
